@@ -5,10 +5,11 @@
 declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config catch2 boost libcli11-dev libfmt-dev libsodium-dev
     libyaml-cpp-dev nlohmann-json3-dev"
+  [python]="python3-dev python3-venv"
   [test]="python3-pytest openssh-client openssh-server"
   [cluster]="iproute2 nftables tcsh fish munge slurm-client slurmctld slurmd openmpi-bin mpich
     python3-torch"
-  [lint]="git clang-format-22 clang-tidy-22 shellcheck python3-venv libmpich-dev"
+  [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
   [ci]="ccache"
 )
 
@@ -95,16 +96,22 @@ install_with_apt() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" || fail "apt-get failed"
 }
 
+find_conda() { type -P micromamba mamba conda | head -n 1 | grep .; }
+
+# create_conda_environment FILE PREFIX
+create_conda_environment() {
+  local conda
+  conda=$(find_conda) || fail "$1 needs micromamba or conda; install one"
+  rm -rf "$2"
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create --quiet --prefix "$2" --file "$1"
+}
+
 use_conda() {
   if ! cmp -s environment.yml "$conda_prefix/environment.yml"; then
-    local conda
-    conda=$(type -P micromamba mamba conda | head -n 1) || true
-    [[ -n $conda ]] || fail "install micromamba or conda, or have root install: $*"
+    [[ -n $(find_conda) ]] || fail "install micromamba or conda, or have root install: $*"
     $may_install || fail "the conda environment is older than environment.yml"
     say "Installing environment.yml into $conda_prefix"
-    rm -rf "$conda_prefix"
-    CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-      "$conda" env create --quiet --prefix "$conda_prefix" --file environment.yml
+    create_conda_environment environment.yml "$conda_prefix"
     cp environment.yml "$conda_prefix"
   fi
   export PATH=$conda_prefix/bin:$PATH CMAKE_PREFIX_PATH=$conda_prefix CC=gcc CXX=g++
