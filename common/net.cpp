@@ -6,10 +6,10 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 
-#include <algorithm>
 #include <array>
 
 #include "common/error.hpp"
+#include "common/interrupt.hpp"
 #include "common/text.hpp"
 
 namespace ringrun {
@@ -50,13 +50,8 @@ Fd bound_socket(Reach reach, uint16_t port, bool reuse) {
 }
 
 void wait_until_ready(int socket, short event, Clock::time_point deadline) {
-  for (;;) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    pollfd watch{socket, event, 0};
-    const int ready = ::poll(&watch, 1, static_cast<int>(std::clamp<int64_t>(left, 0, INT32_MAX)));
-    if (ready > 0) return;
-    if (ready == 0 && left <= 0) throw Error("no answer in time");
-  }
+  pollfd watch{socket, event, 0};
+  if (!poll_interruptibly({&watch, 1}, deadline)) throw Error("no answer in time");
 }
 
 // Handles a send or receive that moved nothing.

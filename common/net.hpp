@@ -13,6 +13,7 @@
 namespace ringrun {
 
 using Clock = std::chrono::steady_clock;
+inline constexpr Clock::time_point kNoDeadline = Clock::time_point::max();
 
 // A numeric IPv4 or IPv6 address and a port.
 struct Endpoint {
@@ -59,8 +60,7 @@ Fd connect_tcp(const Endpoint& endpoint, Clock::time_point deadline);
 
 // These wait on blocking and non-blocking sockets alike, and never raise SIGPIPE. They throw
 // Error when the peer is gone or the deadline passes.
-void send_all(int socket, std::string_view bytes,
-              Clock::time_point deadline = Clock::time_point::max());
+void send_all(int socket, std::string_view bytes, Clock::time_point deadline = kNoDeadline);
 std::string receive_exactly(int socket, size_t size, Clock::time_point deadline);
 
 }  // namespace ringrun

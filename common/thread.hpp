@@ -6,6 +6,8 @@
 #include <thread>
 #include <utility>
 
+#include "common/interrupt.hpp"
+
 namespace ringrun {
 
 // Blocks every signal on this thread for as long as it lives.
@@ -24,11 +26,14 @@ class SignalBlock {
   sigset_t previous_{};
 };
 
-// A thread that never takes a signal meant for the program.
+// A thread that never takes a signal meant for the program, nor runs its interrupt check.
 template <class Function>
 std::thread background_thread(Function&& function) {
   const SignalBlock inherited_by_the_thread;
-  return std::thread(std::forward<Function>(function));
+  return std::thread([body = std::forward<Function>(function)]() mutable {
+    const Uninterruptible throughout;
+    body();
+  });
 }
 
 }  // namespace ringrun

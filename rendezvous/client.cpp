@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "common/frame.hpp"
+#include "common/interrupt.hpp"
 #include "common/thread.hpp"
 #include "rendezvous/protocol.hpp"
 
@@ -77,7 +78,7 @@ class Client::Connection {
 
   std::optional<std::string> await_reply(uint32_t id) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return is_settled(id); });
+    wait_interruptibly(changed_, lock, [&] { return is_settled(id); });
     if (abort_reason_) throw Aborted("{}", *abort_reason_);
     return std::move(replies_.extract(id).mapped());
   }
@@ -87,20 +88,15 @@ class Client::Connection {
     respondent_ = std::move(respondent);
   }
 
-  std::optional<std::string> await_abort(std::chrono::seconds patience) {
+  std::optional<std::string> await_abort() {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, patience, [&] { return abort_reason_.has_value(); });
+    changed_.wait_for(lock, kServerPatience, [&] { return abort_reason_.has_value(); });
     return abort_reason_;
-  }
-
-  std::string await_abort() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return abort_reason_.has_value(); });
-    return abort_reason_.value_or("");
   }
 
   void send(const FromWorker& message) {
     const std::scoped_lock lock(send_mutex_);
+    const Uninterruptible while_locked;
     try {
       send_all(socket_.get(), encode_frame(message));
     } catch (const Error&) {
@@ -205,13 +201,12 @@ std::string Client::get(uint32_t owner, std::string_view key) {
 
 std::string Client::blame(uint32_t culprit, std::string_view activity) {
   connection_->send(Blame{culprit, std::string(activity)});
-  return connection_->await_abort();
+  return connection_->await_abort().value_or(formatted("rank {} failed in {}", culprit, activity));
 }
 
 std::string Client::report_stall(uint32_t culprit, std::string_view detail) {
   connection_->send(Stall{culprit, std::string(detail)});
-  return connection_->await_abort(kServerPatience)
-      .value_or(formatted("the job stalled {}", detail));
+  return connection_->await_abort().value_or(formatted("the job stalled {}", detail));
 }
 
 void Client::watch_all() { connection_->send(WatchAll{}); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "common/interrupt.hpp"
 #include "rendezvous/meeting/meeting.hpp"
 #include "runtime/engine/process_set.hpp"
 #include "runtime/errors.hpp"
@@ -37,7 +38,7 @@ void add_process_set(ringrun_comm& world, const int* ranks, size_t count, ringru
   });
 }
 
-int position_of(const ringrun_comm* comm, uint32_t rendezvous::Position::* field) {
+int position_of(const ringrun_comm* comm, uint32_t rendezvous::Position::*field) {
   return comm == nullptr ? -1 : static_cast<int>(comm->communicator.group().position.*field);
 }
 
@@ -74,10 +75,12 @@ using ringrun::runtime::position_of;
 using ringrun::runtime::required;
 
 ringrun_status ringrun_init(ringrun_comm** world) {
+  const ringrun::Uninterruptible throughout;
   return guarded([&] { ringrun::runtime::join_job(world); });
 }
 
 ringrun_status ringrun_finalize(ringrun_comm* comm) {
+  const ringrun::Uninterruptible throughout;
   if (comm != nullptr && !comm->communicator.job()->inherited_by_fork()) delete comm;
   return RINGRUN_OK;
 }
@@ -168,6 +171,8 @@ ringrun_status ringrun_join(ringrun_comm* comm, int* last) {
     if (last != nullptr) *last = static_cast<int>(rank);
   });
 }
+
+void ringrun_set_interrupt_check(int (*check)(void)) { ringrun::set_interrupt_check(check); }
 
 const char* ringrun_last_error(void) { return ringrun::runtime::last_error.c_str(); }
 

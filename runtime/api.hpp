@@ -25,7 +25,7 @@ struct ringrun_comm {  // NOLINT(readability-identifier-naming): named by the C 
   uint32_t process_sets = 0;  // How many have been added.
   ringrun::runtime::Communicator communicator;
   std::shared_ptr<ringrun::engine::Watchdog> watchdog;
-  std::shared_ptr<ringrun::gpu::Backend> gpu = ringrun::gpu::make_backend(communicator);
+  std::unique_ptr<ringrun::gpu::Backend> gpu = ringrun::gpu::make_backend(communicator);
   ringrun::engine::Engine engine{communicator, *gpu, *watchdog, settings.fusion_threshold};
 };
 

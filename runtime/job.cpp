@@ -2,17 +2,15 @@
 
 #include <pthread.h>
 
-namespace ringrun::runtime {
-namespace {
+#include "common/interrupt.hpp"
 
-// How many forks lie between the first job and this process. Cheaper to read than getpid().
+namespace ringrun::runtime {
+
 unsigned fork_depth() {
   static unsigned depth = 0;
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
   return depth;
 }
-
-}  // namespace
 
 Job::Job(const std::optional<rendezvous::Ticket>& ticket) : forks_at_birth_(fork_depth()) {
   if (!ticket) return;
@@ -30,6 +28,8 @@ void Job::abort(uint32_t culprit, std::string_view activity) {
                                 : formatted("this process failed in {}", activity));
 }
 
-bool Job::inherited_by_fork() const { return fork_depth() != forks_at_birth_; }
+void Job::interrupt(std::string_view activity) {
+  abort(rank(), formatted("{} ({})", activity, Interrupted().what()));
+}
 
 }  // namespace ringrun::runtime

@@ -11,6 +11,9 @@
 
 namespace ringrun::runtime {
 
+// How many forks lie between the first job and this process. Cheaper to read than getpid().
+unsigned fork_depth();
+
 // This process's membership of a job, which all its communicators share. Thread-safe.
 class Job {
  public:
@@ -27,10 +30,12 @@ class Job {
 
   // Aborts the job on every rank, because `activity` needs `culprit`.
   void abort(uint32_t culprit, std::string_view activity);
+  // The same, because the program has interrupted this rank's `activity`.
+  void interrupt(std::string_view activity);
 
   // A forked child shares the parent's sockets but has none of its threads. It must neither use
   // nor destroy the job.
-  bool inherited_by_fork() const;
+  bool inherited_by_fork() const { return fork_depth() != forks_at_birth_; }
 
  private:
   unsigned forks_at_birth_;

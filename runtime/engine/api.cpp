@@ -11,9 +11,8 @@ using ringrun::runtime::required;
 
 struct ringrun_handle final : ringrun::engine::Recycled<ringrun_handle> {
   ringrun::engine::Operation operation;
-  // Used only until the operation is done, which it is before the engine ends.
-  ringrun::engine::Engine* engine = nullptr;
-  std::weak_ptr<ringrun::engine::Executor> device;
+  std::weak_ptr<ringrun::engine::Engine> engine;
+  unsigned forks_at_birth = ringrun::runtime::fork_depth();
   std::atomic<bool> awaited = false;
 };
 
@@ -23,14 +22,16 @@ std::unique_ptr<ringrun_handle> submit(ringrun_comm* comm, const ringrun_request
                                        bool at_once) {
   if (request == nullptr) throw InvalidArgument("the request is null");
   auto handle = std::make_unique_for_overwrite<ringrun_handle>();
-  handle->engine = &required(comm).engine;
-  if (request->memory == RINGRUN_CUDA) handle->device = comm->gpu;
-  handle->engine->submit(handle->operation, *request, at_once);
+  handle->engine = required(comm).engine.reference();
+  comm->engine.submit(handle->operation, *request, at_once);
   return handle;
 }
 
 void await_end(ringrun_handle& handle) {
-  if (!handle.operation.done.load(std::memory_order_acquire)) handle.engine->wait(handle.operation);
+  // An engine finishes its operations before it expires.
+  while (!handle.operation.done.load(std::memory_order_acquire)) {
+    if (const auto engine = handle.engine.lock()) engine->wait(handle.operation);
+  }
 }
 
 ringrun::engine::Operation& await_result(ringrun_handle* handle) {
@@ -38,8 +39,8 @@ ringrun::engine::Operation& await_result(ringrun_handle* handle) {
   await_end(*handle);
   handle->awaited.store(true, std::memory_order_relaxed);
   handle->operation.throw_if_failed();
-  if (const auto& attachment = handle->operation.attachment) {
-    if (const auto device = handle->device.lock()) device->deliver(*attachment);
+  if (handle->operation.attachment) {
+    if (const auto engine = handle->engine.lock()) engine->deliver(handle->operation);
   }
   return handle->operation;
 }
@@ -66,7 +67,8 @@ ringrun_status ringrun_run(ringrun_comm* comm, const ringrun_request* request,
 }
 
 int ringrun_poll(const ringrun_handle* handle) {
-  return handle == nullptr || handle->operation.done || handle->engine->inherited_by_fork();
+  return handle == nullptr || handle->operation.done ||
+         handle->forks_at_birth != ringrun::runtime::fork_depth();
 }
 
 ringrun_status ringrun_wait(ringrun_handle* handle) {
@@ -87,11 +89,13 @@ ringrun_status ringrun_get_output(ringrun_handle* handle, size_t index, ringrun_
 }
 
 void ringrun_release(ringrun_handle* handle) {
-  // The wait fails only in a forked child, whose copy of a pending handle is best left alone.
-  if (handle == nullptr || guarded([&] { await_end(*handle); }) != RINGRUN_OK) return;
+  if (handle == nullptr) return;
+  guarded([&] { await_end(*handle); });
+  // A forked child's copy of a pending handle is best left alone.
+  if (!handle->operation.done) return;
   // The caller may reuse the tensors next, so its stream must wait for the GPU to be done with
   // them.
-  if (!handle->awaited && !handle->device.expired() && !handle->operation.failure) {
+  if (!handle->awaited && handle->operation.attachment && !handle->operation.failure) {
     ringrun_wait(handle);
   }
   delete handle;

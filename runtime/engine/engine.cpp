@@ -48,11 +48,12 @@ Engine::~Engine() {
     peers_.job()->abort(peers_.job()->rank(), what + " (it was still pending at finalize)");
     lock.lock();
   }
-  progress_.wait(lock, [&] { return in_flight_.empty() && waiters_ == 0; });
+  progress_.wait(lock, [&] { return in_flight_.empty(); });
   stopping_ = true;
   lock.unlock();
-  // Another thread's direct call ends with the abort. It takes no lock, so it cannot notify.
-  while ((state_ & kCalling) != 0) sched_yield();
+  self_.reset();
+  // Other threads' calls end with the abort. They leave without the lock, so they cannot notify.
+  while ((state_ & kCalling) != 0 || referenced_) sched_yield();
   summons_.notify_one();
   if (worker_.joinable()) worker_.join();
 }
@@ -83,10 +84,41 @@ void Engine::wait(Operation& operation) {
   refuse_forked_child();
   Lock lock(mutex_);
   ++waiters_;
-  while (!operation.done) needs_driver() ? drive(lock) : progress_.wait(lock);
+  bool interrupted = false;
+  try {
+    see_through(operation, lock);
+  } catch (const Interrupted&) {
+    interrupted = true;
+    peers_.job()->interrupt(operation.label());
+    const Uninterruptible since_the_abort_ends_it;
+    lock.lock();
+    see_through(operation, lock);
+  }
   --waiters_;
-  progress_.notify_all();  // The destructor may be waiting for this thread to leave.
   find_driver();
+  if (interrupted) peers_.job()->monitor().throw_if_aborted();
+}
+
+void Engine::see_through(const Operation& operation, Lock& lock) {
+  for (bool first = true; !operation.done; first = false) {
+    // Rounds may follow each other without a sleep, as they do for a rank that has joined.
+    if (!first) {
+      lock.unlock();
+      check_interrupt();
+      lock.lock();
+    }
+    wait_interruptibly(progress_, lock, [&] { return operation.done || needs_driver(); });
+    if (!operation.done) drive(lock);
+  }
+}
+
+void Engine::deliver(const Operation& operation) {
+  if (operation.attachment) device_.deliver(*operation.attachment);
+}
+
+void Engine::throw_interruption(std::string_view activity) {
+  peers_.job()->interrupt(activity);
+  peers_.job()->monitor().throw_if_aborted();
 }
 
 uint32_t Engine::join() {
@@ -136,11 +168,11 @@ void Engine::call_in_turn(const char* name, const ringrun_request* equivalent,
   enqueue(operation, true);
   wait(operation);
   operation.throw_if_failed();
-  if (operation.call == nullptr && operation.attachment) device_.deliver(*operation.attachment);
+  if (operation.call == nullptr) deliver(operation);
 }
 
 void Engine::refuse_forked_child() const {
-  if (inherited_by_fork()) {
+  if (peers_.job()->inherited_by_fork()) {
     throw InvalidArgument("a forked child cannot use its parent's communicator");
   }
 }

@@ -4,10 +4,12 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <condition_variable>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "common/interrupt.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/engine/operation.hpp"
 #include "runtime/engine/rounds.hpp"
@@ -30,8 +32,14 @@ class Engine final : private Watched {
 
   // The operation must stay where it is until it is done. `at_once` says that wait() will follow.
   void submit(Operation& operation, const ringrun_request& request, bool at_once);
-  // Returns once the operation is done, whether or not it failed.
+  // Returns once the operation is done, whether or not it failed. It is done even if this throws
+  // rendezvous::Aborted for an interruption.
   void wait(Operation& operation);
+  // Once the operation has succeeded: orders its caller's stream behind it.
+  void deliver(const Operation& operation);
+
+  // The destructor waits for those who have locked this. Once it has expired, nothing is pending.
+  std::weak_ptr<Engine> reference() const { return self_; }
 
   // Makes a blocking call on the communicator: directly if nothing is pending, and otherwise in its
   // turn. `equivalent` is what runs instead if a rank has joined, and null if nothing can.
@@ -46,6 +54,8 @@ class Engine final : private Watched {
         // Other ranks may be in a round. If the call itself is at fault, it fails again below.
       } catch (const runtime::InvalidArgument&) {
         // The others have seen a mismatch, and expect this rank to try again with them.
+      } catch (const Interrupted&) {
+        throw_interruption(name);
       }
     }
     call_in_turn(name, equivalent, std::cref(call));
@@ -53,8 +63,6 @@ class Engine final : private Watched {
 
   // Adds zeros to the other ranks' allreduces until all have joined. Returns the last to do so.
   uint32_t join();
-
-  bool inherited_by_fork() const { return peers_.job()->inherited_by_fork(); }
 
  private:
   enum State : uint32_t {
@@ -76,6 +84,7 @@ class Engine final : private Watched {
   using Lock = std::unique_lock<std::mutex>;
 
   void refuse_forked_child() const;
+  void throw_interruption(std::string_view activity);
   void release(uint32_t states);
   void call_in_turn(const char* name, const ringrun_request* equivalent,
                     const std::function<void()>& call);
@@ -83,6 +92,7 @@ class Engine final : private Watched {
   void enqueue(Operation& operation, bool at_once);
 
   // These need the lock.
+  void see_through(const Operation& operation, Lock& lock);
   void start_worker();
   bool needs_driver() const;
   void find_driver();
@@ -97,6 +107,9 @@ class Engine final : private Watched {
   runtime::Communicator& peers_;
   Executor& device_;
   Watchdog& watchdog_;
+
+  std::atomic<bool> referenced_ = true;
+  std::shared_ptr<Engine> self_{this, [](Engine* engine) { engine->referenced_ = false; }};
 
   std::atomic<uint32_t> state_ = 0;
   std::atomic<const char*> call_name_ = "";

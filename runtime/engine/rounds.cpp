@@ -1,5 +1,7 @@
 #include "runtime/engine/rounds.hpp"
 
+#include "common/interrupt.hpp"
+
 namespace ringrun::engine {
 
 using runtime::Communicator;
@@ -83,6 +85,8 @@ Failure Rounds::give_up() {
     job.abort(lost.rank(), what);
   } catch (const rendezvous::Aborted& aborted) {
     job.monitor().record_abort(aborted.what());
+  } catch (const Interrupted&) {
+    job.interrupt(what);
   } catch (const std::exception& error) {
     job.abort(job.rank(), formatted("{} ({})", what, error.what()));
     return {RINGRUN_FAILED, error.what()};

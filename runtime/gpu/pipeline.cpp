@@ -1,5 +1,6 @@
 #include "runtime/gpu/pipeline.hpp"
 
+#include "common/interrupt.hpp"
 #include "runtime/gpu/bootstrap.hpp"
 #include "runtime/gpu/collectives.hpp"
 
@@ -34,6 +35,9 @@ void Pipeline::abort_on_error(Steps steps) {
   try {
     steps();
   } catch (const std::exception& error) {
+    if (dynamic_cast<const Interrupted*>(&error) != nullptr) {
+      peers_.job()->interrupt("a GPU collective");
+    }
     watchdog_.give_up(error.what());
     watchdog_.stop();
     nccl_.abort();

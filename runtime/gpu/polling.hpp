@@ -4,7 +4,7 @@
 #include <chrono>
 #include <thread>
 
-#include "common/net.hpp"
+#include "common/interrupt.hpp"
 
 namespace ringrun::gpu {
 
@@ -20,6 +20,7 @@ bool poll_until(Condition condition, Clock::duration patience = Clock::duration:
     if (waited < 1ms) {
       std::this_thread::yield();
     } else {
+      check_interrupt();
       std::this_thread::sleep_for(std::min<Clock::duration>(waited / 32, 1ms));
     }
   }

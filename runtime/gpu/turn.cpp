@@ -5,6 +5,8 @@
 #include <random>
 #include <thread>
 
+#include "common/interrupt.hpp"
+
 namespace ringrun::gpu {
 namespace {
 
@@ -27,6 +29,7 @@ Turn::Turn(runtime::Communicator& peers, bool has_data) : lock_(launch_mutex, st
     peers.allgather(&own, votes.data(), one_each, RINGRUN_UINT8);
     if (std::ranges::count(votes, Vote::kBusy) == 0) break;
     if (lock_) lock_.unlock();
+    check_interrupt();
     std::this_thread::sleep_for(std::chrono::microseconds(random() % limit));
     limit = std::min(2 * limit, kLongestPauseMicroseconds);
   }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "common/net.hpp"
+#include "common/thread.hpp"
 
 namespace ringrun::gpu {
 namespace {
@@ -15,7 +16,11 @@ constexpr std::string_view kActivity = "a GPU collective";
 }  // namespace
 
 Watchdog::Watchdog(runtime::Communicator& peers, const Device& device, NcclCommunicator& nccl)
-    : peers_(peers), job_(*peers.job()), device_(device), nccl_(nccl), thread_([this] { run(); }) {}
+    : peers_(peers),
+      job_(*peers.job()),
+      device_(device),
+      nccl_(nccl),
+      thread_(background_thread([this] { run(); })) {}
 
 void Watchdog::begin_work() {
   const std::lock_guard lock(mutex_);

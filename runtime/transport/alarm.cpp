@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "common/error.hpp"
+#include "common/interrupt.hpp"
 
 namespace ringrun::runtime {
 
@@ -11,15 +12,13 @@ Alarm::Alarm()
 
 void Alarm::ring() { eventfd_write(event_.get(), 1); }
 
-bool Alarm::sleep(std::vector<pollfd>& watched, std::optional<std::chrono::milliseconds> limit) {
+bool Alarm::sleep(std::vector<pollfd>& watched, Clock::time_point deadline) {
   watched.push_back({.fd = event_.get(), .events = POLLIN});
-  const int ready =
-      poll(watched.data(), watched.size(), limit ? static_cast<int>(limit->count()) : -1);
-  if (ready < 0 && errno != EINTR) throw Error("cannot wait for other ranks: {}", errno_text());
+  const bool woken = poll_interruptibly(watched, deadline);
   eventfd_t rings = 0;
   if (watched.back().revents != 0) eventfd_read(event_.get(), &rings);
   watched.pop_back();
-  return ready != 0;
+  return woken;
 }
 
 }  // namespace ringrun::runtime

@@ -2,11 +2,10 @@
 
 #include <poll.h>
 
-#include <chrono>
-#include <optional>
 #include <vector>
 
 #include "common/fd.hpp"
+#include "common/net.hpp"
 
 namespace ringrun::runtime {
 
@@ -18,8 +17,8 @@ class Alarm {
   // Ends the current sleep, or else the next one.
   void ring();
 
-  // Fills in the `revents` of `watched`. Returns false if the time ran out.
-  bool sleep(std::vector<pollfd>& watched, std::optional<std::chrono::milliseconds> limit = {});
+  // Fills in the `revents` of `watched`. Returns false if the deadline has passed.
+  bool sleep(std::vector<pollfd>& watched, Clock::time_point deadline = kNoDeadline);
 
  private:
   Fd event_;

@@ -5,8 +5,11 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <climits>
 #include <cstdint>
+
+#include "common/interrupt.hpp"
 
 namespace ringrun::runtime {
 
@@ -17,7 +20,11 @@ class Bell {
   uint32_t arm() { return state_.fetch_or(kArmed) | kArmed; }
 
   // Returns at once if the bell has rung since arm() gave `armed`. May also return for no reason.
-  void sleep(uint32_t armed) { futex(FUTEX_WAIT, armed); }
+  void sleep(uint32_t armed) {
+    const int64_t deadline = std::chrono::nanoseconds(check_interrupt().time_since_epoch()).count();
+    const timespec end{.tv_sec = deadline / std::nano::den, .tv_nsec = deadline % std::nano::den};
+    if (futex(FUTEX_WAIT_BITSET, armed, &end) < 0 && errno == EINTR) note_signal();
+  }
 
   void ring() {
     uint32_t state = state_.load();
@@ -30,8 +37,8 @@ class Bell {
  private:
   static constexpr uint32_t kArmed = 1;
 
-  void futex(int operation, uint32_t value) {
-    syscall(SYS_futex, &state_, operation, value, nullptr, nullptr, 0);
+  long futex(int operation, uint32_t value, const timespec* deadline = nullptr) {
+    return syscall(SYS_futex, &state_, operation, value, deadline, nullptr, FUTEX_BITSET_MATCH_ANY);
   }
 
   std::atomic<uint32_t> state_;

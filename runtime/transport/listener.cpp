@@ -2,8 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <algorithm>
-
 #include "common/error.hpp"
 #include "common/thread.hpp"
 #include "common/wire.hpp"
@@ -11,11 +9,9 @@
 namespace ringrun::runtime {
 namespace {
 
-using std::chrono::milliseconds;
-
 constexpr std::chrono::seconds kIntroductionTime{60};
 constexpr size_t kMostStrangers = 128;
-constexpr milliseconds kAcceptRetryDelay{10};
+constexpr std::chrono::milliseconds kAcceptRetryDelay{10};
 constexpr std::string_view kWelcome = "+";
 
 }  // namespace
@@ -57,12 +53,7 @@ void Listener::serve() {
   std::vector<pollfd> watched;
   for (const Visitor& visitor : visitors_) watched.push_back({visitor.socket.get(), POLLIN});
   watched.push_back({socket_.get(), POLLIN});
-  std::optional<milliseconds> limit;
-  if (!visitors_.empty()) {
-    const auto left = visitors_.front().deadline - Clock::now();
-    limit = std::max(milliseconds(0), std::chrono::ceil<milliseconds>(left));
-  }
-  alarm_.sleep(watched, limit);
+  alarm_.sleep(watched, visitors_.empty() ? kNoDeadline : visitors_.front().deadline);
 
   auto event = watched.begin();
   for (auto visitor = visitors_.begin(); visitor != visitors_.end(); ++event) {

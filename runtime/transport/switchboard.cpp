@@ -75,7 +75,7 @@ Listener& Switchboard::start_listener(std::optional<Listener>& listener, Fd sock
 }
 
 Listener& Switchboard::local_listener() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (local_listener_) return *local_listener_;
   // Bound without a name, a socket gets an unused abstract one, which vanishes with it.
   Fd socket = unix_socket(SOCK_NONBLOCK);
@@ -85,8 +85,10 @@ Listener& Switchboard::local_listener() {
   checked(listen(socket.get(), SOMAXCONN), "cannot listen on a Unix socket");
   checked(getsockname(socket.get(), address.get(), &address.size), "cannot name a Unix socket");
   const std::string name(reinterpret_cast<const char*>(address.get()), address.size);
+  Listener& listener = start_listener(local_listener_, std::move(socket));
+  lock.unlock();
   client_.put(kLocalKey, wire::encode(Contact{.unix_address = name}));
-  return start_listener(local_listener_, std::move(socket));
+  return listener;
 }
 
 Fd Switchboard::dial_locally(uint32_t peer, CallerId id) {

@@ -158,7 +158,7 @@ void TcpTransport::idle(const Link* source) {
   if (source != nullptr) watch(*source, POLLIN);
   if (!departed) {
     alarm_.sleep(watched);
-  } else if (!alarm_.sleep(watched, kSilenceAfterDeparture)) {
+  } else if (!alarm_.sleep(watched, Clock::now() + kSilenceAfterDeparture)) {
     throw PeerLost(*departed);
   }
 }

@@ -110,6 +110,12 @@ RINGRUN_API ringrun_status ringrun_shared_alloc(size_t size, void** buffer);
 /* Frees such a buffer, which no call may still be using. NULL is allowed. */
 RINGRUN_API ringrun_status ringrun_shared_free(void* buffer);
 
+/* Sets the process's interrupt check; NULL removes it. A thread of the program that sleeps in the
+ * library calls it after a signal and about every 100 ms, with no lock held. If it returns
+ * non-zero, the job is aborted and the waiting call returns RINGRUN_ABORTED. It must not call the
+ * library. ringrun_init and ringrun_finalize, whose waits are bounded, do not call it. */
+RINGRUN_API void ringrun_set_interrupt_check(int (*check)(void));
+
 /* Why this thread's latest failed call failed. Valid until its next failure; never NULL. */
 RINGRUN_API const char* ringrun_last_error(void);
 

@@ -1,6 +1,7 @@
 // The engine through the public API, with ranks as threads.
 #include <algorithm>
 #include <atomic>
+#include <csignal>
 #include <deque>
 #include <future>
 #include <latch>
@@ -293,8 +294,9 @@ TEST_CASE("ranks that have joined add zeros, and learn which rank was last") {
         if (size == 1) continue;
         expect_failure(RINGRUN_MISMATCH, "broadcast cannot run, since rank",
                        [&] { world.broadcast(large, 0); });
-        expect_failure(RINGRUN_MISMATCH, formatted("{} called join", size - 1),
-                       [&] { submit(world, {RINGRUN_ALLGATHER, "g"}, UserTensor(large)).wait(); });
+        expect_failure(RINGRUN_MISMATCH, formatted("{} called join", size - 1), [&] {
+          submit(world, {RINGRUN_ALLGATHER, "g"}, UserTensor(large)).wait();
+        });
       }
       expect(world.join() == 0, "rank 0 to be last");
       expect(Sum(world, "").get() == size, "unnamed operations to be in step again");
@@ -308,8 +310,9 @@ TEST_CASE("ranks that have joined add zeros, and learn which rank was last") {
 
 TEST_CASE("process sets come and go, and speak of the job's ranks") {
   check_ranks({0, 1, 0, 1}, [](Communicator& world) {
-    expect_failure(RINGRUN_INVALID_ARGUMENT, "rank 1 is listed twice",
-                   [&] { world.add_process_set(Ints{1, 1}); });
+    expect_failure(RINGRUN_INVALID_ARGUMENT, "rank 1 is listed twice", [&] {
+      world.add_process_set(Ints{1, 1});
+    });
     expect_failure(RINGRUN_INVALID_ARGUMENT, "no rank 4", [&] { world.add_process_set(Ints{4}); });
     expect_failure(RINGRUN_MISMATCH, "different lists",
                    [&] { world.add_process_set(Ints{world.rank()}); });
@@ -363,6 +366,98 @@ TEST_CASE("a departure is noticed behind a busy rank on another host") {
                    [&] { Sum(world, "a").get(); });
     noticed.count_down();
   });
+}
+
+TEST_CASE("a wait may race with finalize") {
+  for (int attempt = 0; attempt < 20; ++attempt) {
+    std::latch over(1);
+    check_ranks({0, 0}, [&](Communicator& world) {
+      if (world.rank() == 1) return over.wait();
+      Sum sum(world, "a");
+      auto waiter = std::async(std::launch::async, [&] {
+        sum.handle.poll();
+        expect_failure(RINGRUN_ABORTED, "pending at finalize", [&] { sum.get(); });
+      });
+      std::this_thread::sleep_for(attempt * 20us);
+      world = Communicator(nullptr);
+      over.count_down();
+      waiter.get();
+    });
+  }
+}
+
+// The interrupt check of the tests below. It picks one thread, since the ranks share a process.
+thread_local int checks_until_interrupt = -1;
+std::atomic<bool> checked_on_background_thread = false;
+
+struct InterruptCheck {
+  InterruptCheck() {
+    ringrun_set_interrupt_check([]() -> int {
+      sigset_t blocked;
+      pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
+      if (sigismember(&blocked, SIGINT) == 1) checked_on_background_thread = true;
+      return checks_until_interrupt > 0 && --checks_until_interrupt == 0 ? 1 : 0;
+    });
+  }
+  ~InterruptCheck() { ringrun_set_interrupt_check(nullptr); }
+  InterruptCheck(const InterruptCheck&) = delete;
+  InterruptCheck& operator=(const InterruptCheck&) = delete;
+};
+
+TEST_CASE("the interrupt check ends every kind of wait, and aborts the job") {
+  const InterruptCheck installed;
+  const std::array<std::function<void(Communicator&)>, 4> waits{
+      [](Communicator& world) { world.barrier(); }, [](Communicator& world) { world.join(); },
+      [](Communicator& world) { Sum(world, "driven by its waiter").get(); },
+      [](Communicator& world) {
+        Sum sum(world, "driven by the engine's thread");
+        std::this_thread::sleep_for(5ms);
+        sum.get();
+      }};
+  const Machines machines = GENERATE(Machines{0, 0}, Machines{0, 1});
+  const int waiter = GENERATE(0, 1);
+  const bool connected = GENERATE(false, true);
+  const size_t kind = GENERATE(range(0, 4));
+  CAPTURE(waiter, connected, kind);
+  std::latch interrupted(1);
+  const std::string reason = formatted("rank {} on host{} failed in", waiter, machines[waiter]);
+  check_ranks(machines, [&](Communicator& world) {
+    if (connected) world.barrier();
+    if (world.rank() == waiter) {
+      checks_until_interrupt = 1;
+      const std::shared_ptr<void> at_exit(nullptr, [&](void*) { interrupted.count_down(); });
+      expect_failure(RINGRUN_ABORTED, "(it was interrupted)", [&] { waits.at(kind)(world); });
+    }
+    interrupted.wait();
+    expect_failure(RINGRUN_ABORTED, reason, [&] {
+      while (true) world.barrier();
+    });
+  });
+  CHECK_FALSE(checked_on_background_thread);
+}
+
+TEST_CASE("the interrupt check runs after every signal") {
+  const InterruptCheck installed;
+  const auto previous = std::signal(SIGUSR1, [](int) {});
+  std::atomic<pthread_t> waiter;
+  std::atomic<bool> ended = false;
+  std::latch last_signal(1);
+  check_ranks(GENERATE(Machines{0, 0}, Machines{0, 1}), [&](Communicator& world) {
+    if (world.rank() == 0) waiter = pthread_self();
+    world.barrier();
+    for (; world.rank() == 1 && !ended; std::this_thread::sleep_for(100us)) {
+      pthread_kill(waiter, SIGUSR1);
+    }
+    if (world.rank() == 1) return last_signal.count_down();
+    checks_until_interrupt = 1000;
+    const auto start = Clock::now();
+    const ringrun_status status = ringrun_barrier(world.handle());
+    ended = true;
+    last_signal.wait();
+    expect(status == RINGRUN_ABORTED && Clock::now() - start < 90s,
+           "more checks than the timer makes");
+  });
+  std::signal(SIGUSR1, previous);
 }
 
 TEST_CASE("an allocator provides outputs, and aborts the job if it cannot") {
