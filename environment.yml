@@ -15,8 +15,10 @@ dependencies:
   - libboost-devel>=1.81
   - libsodium
   - nlohmann_json
+  - rapidjson
   - yaml-cpp
   - yaml-cpp-static
+  - zlib
   - python>=3.10
   - pytest>=7
   - openssh

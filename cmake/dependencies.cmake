@@ -5,6 +5,7 @@ find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
 
 function(ringrun_find_library name header)
   find_path(${name}_INCLUDE_DIR ${header} REQUIRED)
@@ -17,3 +18,4 @@ endfunction()
 
 ringrun_find_library(sodium sodium.h)
 ringrun_find_library(yaml-cpp yaml-cpp/yaml.h)
+ringrun_find_library(z zlib.h)

@@ -4,7 +4,7 @@
 
 declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config catch2 boost libcli11-dev libfmt-dev libsodium-dev
-    libyaml-cpp-dev nlohmann-json3-dev"
+    libyaml-cpp-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev"
   [python]="python3-dev python3-venv"
   [test]="python3-pytest openssh-client openssh-server"
   [cluster]="iproute2 nftables tcsh fish munge slurm-client slurmctld slurmd openmpi-bin mpich

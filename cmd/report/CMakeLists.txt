@@ -1,0 +1,5 @@
+add_executable(ringrun-report main.cpp options.cpp workload.cpp)
+target_link_libraries(ringrun-report PRIVATE ringrun_report ringrun_launcher_input CLI11::CLI11)
+target_compile_definitions(ringrun-report PRIVATE RINGRUN_VERSION="${PROJECT_VERSION}")
+ringrun_link_self_contained(ringrun-report)
+install(TARGETS ringrun-report)
