@@ -8,7 +8,8 @@ namespace ringrun {
 
 Environment current_environment() {
   Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
+  // clearenv() leaves `environ` null.
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text(*entry);
     const size_t equals = text.find('=');
     if (equals != std::string_view::npos) {

@@ -74,10 +74,7 @@ ringrun_status blocking(ringrun_comm* comm, const Allreduce& given, const Call& 
                                 .factors = &given.factors,
                                 .memory = given.memory,
                                 .stream = given.stream};
-  // In a request, a null output would be allocated rather than refused.
-  const bool valid = given.out != nullptr || given.count == 0;
-  return guarded(
-      [&] { required(comm).engine.call("allreduce", valid ? &request : nullptr, call); });
+  return guarded([&] { required(comm).engine.call("allreduce", &request, call); });
 }
 
 // Null gives no counts, which the call then refuses in its turn.

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "common/fd.hpp"
+#include "common/nccl_version.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
 #include "launcher/agent/program.hpp"
@@ -66,7 +67,7 @@ std::string nccl_version(const Environment& environment) {
   void* symbol = library != nullptr ? ::dlsym(library, "ncclGetVersion") : nullptr;
   int code = 0;
   if (symbol == nullptr || reinterpret_cast<int (*)(int*)>(symbol)(&code) != 0) return {};
-  return formatted("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+  return nccl_version_text(code);
 }
 
 std::vector<RdmaPort> rdma_ports() {
@@ -102,7 +103,7 @@ int print_facts(const std::string& directory, const std::string& program) {
   rlimit lockable{};
   ::getrlimit(RLIMIT_MEMLOCK, &lockable);
   facts.lockable_bytes = lockable.rlim_cur;
-  struct statvfs shm{};
+  struct statvfs shm {};
   ::statvfs("/dev/shm", &shm);
   facts.free_shm_bytes = uint64_t{shm.f_bavail} * shm.f_frsize;
   return write_all(STDOUT_FILENO, wire::encode(facts)) ? 0 : 1;

@@ -1,6 +1,7 @@
 #include "runtime/collectives/across_hosts.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <utility>
 
@@ -16,6 +17,10 @@ constexpr size_t kChunkSize = 256 * kKiB;
 // Long enough to cover the network's latency, and short enough to be still in the cache when it is
 // passed on.
 constexpr size_t kPieceSize = 4 * kChunkSize;
+// Skipping takes fewer steps than the ring from this many hosts on. It holds a piece for each.
+constexpr uint32_t kFewestHostsToSkip = 4;
+constexpr size_t kLargestSkippingPiece = 128 * kKiB;
+constexpr size_t kLongestLine = 2 * kMiB;
 
 }  // namespace
 
@@ -24,7 +29,10 @@ Ring::Ring(const Group& group, Transport& transport, HostSteps* host)
       transport_(transport),
       host_(host),
       parts_(group.host.size()),
-      memory_(std::make_unique_for_overwrite<std::byte[]>(2 * kPieceSize + kChunkSize)) {}
+      starts_(group.leaders.size() + 1),
+      memory_(std::make_unique_for_overwrite<std::byte[]>(2 * kLongestLine)) {
+  static_assert(2 * kPieceSize + kChunkSize <= 2 * kLongestLine);
+}
 
 // A piece of `out` is never overwritten while it waits to be sent: what overwrites it has been
 // round the ring, and so follows from its sending.
@@ -86,34 +94,62 @@ void Ring::for_each_turn(std::span<const Extent> parts, const Turn& turn) {
 // A piece starts at the host after its own, and each host adds its share on the way round.
 std::byte* Ring::reduce(const std::byte* in, const Pieces& pieces, std::byte* result,
                         const Reduction& reduction) {
+  if (should_skip(pieces)) return reduce_by_skips(in, pieces, result, reduction);
   const uint32_t steps = group_.leaders.size();
   std::byte* const arrived = &memory_[2 * kPieceSize];
   std::byte* sum = nullptr;
   for (uint32_t step = 1; step <= steps; ++step) {
     const bool last = step == steps;
-    assign(pieces, host_before(step), 0);
-    const Extent piece = parts_[group_.host.me];
     sum = last && result != nullptr ? result : &memory_[step % 2 * kPieceSize];
-
-    const std::byte* share = sum;
-    if (host_ != nullptr) {
-      host_->reduce(in, parts_, sum, reduction, Stage::kFirst);
-    } else if (reduction.prescales()) {
-      reduction.apply(Stage::kFirst, in + piece.offset, sum, piece.size);
-    } else {
-      share = in + piece.offset;
-    }
-    if (step == 1) post({share, piece.size});
+    const Bytes share = contribute(in, pieces, host_before(step), sum, reduction);
+    const Extent piece{0, share.size()};
+    if (step == 1) post(share);
     for (size_t k = 0; step > 1 && k < piece.chunk_count(kChunkSize); ++k) {
-      const Extent chunk = Extent{0, piece.size}.chunk(k, kChunkSize);
+      const Extent chunk = piece.chunk(k, kChunkSize);
       transport_.receive(group_.lane.ranks[host_before(1)], {arrived, chunk.size});
-      reduction.apply(last ? Stage::kLast : Stage::kMiddle, arrived, share + chunk.offset,
+      reduction.apply(last ? Stage::kLast : Stage::kMiddle, arrived, &share[chunk.offset],
                       sum + chunk.offset, chunk.size);
       if (!last) post(chunk.of(sum));
     }
     end_step();
   }
   return sum;
+}
+
+// A host holds sums for itself and the hosts after it. Each step halves their number: it sends the
+// far half to the first of those hosts, and adds what it gets to the near half.
+std::byte* Ring::reduce_by_skips(const std::byte* in, const Pieces& pieces, std::byte* result,
+                                 const Reduction& reduction) {
+  const uint32_t hosts = group_.leaders.size();
+  line_up(pieces);
+  for (uint32_t host = 0; host < hosts; ++host) {
+    std::byte* room = &memory_[starts_[(host + hosts - group_.leaders.me) % hosts]];
+    copy(contribute(in, pieces, host, room, reduction), room);
+  }
+  if (result == nullptr) result = memory_.get();
+  for (uint32_t held = hosts, kept = 0; held > 1; held = kept) {
+    kept = divide_up(held, 2);
+    const MutableBytes sums = lined_up(0, held - kept);
+    const MutableBytes arrived(&memory_[kLongestLine], sums.size());
+    trade(kept, lined_up(kept, held), arrived);
+    reduction.apply(kept == 1 ? Stage::kLast : Stage::kMiddle, arrived.data(), sums.data(),
+                    kept == 1 ? result : sums.data(), sums.size());
+  }
+  return result;
+}
+
+Bytes Ring::contribute(const std::byte* in, const Pieces& pieces, uint32_t host, std::byte* room,
+                       const Reduction& reduction) {
+  assign(pieces, host, 0);
+  const Bytes own = parts_[group_.host.me].of(in);
+  if (host_ != nullptr) {
+    host_->reduce(in, parts_, room, reduction, Stage::kFirst);
+  } else if (reduction.prescales()) {
+    reduction.apply(Stage::kFirst, own.data(), room, own.size());
+  } else {
+    return own;
+  }
+  return {room, own.size()};
 }
 
 // Each lane's member gives its result to the member that it served.
@@ -128,13 +164,11 @@ void Ring::hand_over(const std::byte* result, const Pieces& pieces, uint32_t fir
 }
 
 void Ring::spread(std::byte* buffer, const Pieces& pieces, uint32_t first) {
-  const auto share_on_host = [&] {
-    if (host_ != nullptr) host_->share(buffer + parts_[group_.host.me].offset, parts_, buffer);
-  };
   if (first > 0) {
     assign(pieces, group_.leaders.me, first);
-    share_on_host();
+    share_on_host(buffer);
   }
+  if (should_skip(pieces)) return spread_by_skips(buffer, pieces, first);
   const uint32_t steps = group_.leaders.size();
   for (uint32_t step = 0; step < steps; ++step) {
     assign(pieces, host_before(step), 0);
@@ -146,8 +180,62 @@ void Ring::spread(std::byte* buffer, const Pieces& pieces, uint32_t first) {
       if (step + 1 < steps) post(chunk);
     }
     end_step();
-    if (step > 0 || first == 0) share_on_host();
+    if (step > 0 || first == 0) share_on_host(buffer);
   }
+}
+
+// The steps of reduce_by_skips(), backwards.
+void Ring::spread_by_skips(std::byte* buffer, const Pieces& pieces, uint32_t first) {
+  const uint32_t hosts = group_.leaders.size();
+  line_up(pieces);
+  assign(pieces, group_.leaders.me, 0);
+  copy(parts_[group_.host.me].of(buffer), memory_.get());
+  for (size_t share = std::bit_ceil(hosts); share > 1; share /= 2) {
+    const uint32_t held = divide_up(hosts, share);
+    const uint32_t next = divide_up(hosts, share / 2);
+    trade(hosts - held, lined_up(0, next - held), lined_up(held, next));
+  }
+  for (uint32_t place = first == 0 ? 0 : 1; place < hosts; ++place) {
+    assign(pieces, host_before(hosts - place), 0);
+    if (place > 0) copy(lined_up(place, place + 1), buffer + parts_[group_.host.me].offset);
+    share_on_host(buffer);
+  }
+}
+
+void Ring::share_on_host(std::byte* buffer) {
+  if (host_ != nullptr) host_->share(buffer + parts_[group_.host.me].offset, parts_, buffer);
+}
+
+bool Ring::should_skip(const Pieces& pieces) const {
+  const uint32_t hosts = group_.leaders.size();
+  if (hosts < kFewestHostsToSkip) return false;
+  for (uint32_t lane = 0; lane < group_.lane_count; ++lane) {
+    size_t total = 0;
+    for (uint32_t host = 0; host < hosts; ++host) total += pieces(host, lane).size;
+    if (total > std::min(kLongestLine, hosts * kLargestSkippingPiece)) return false;
+  }
+  return true;
+}
+
+void Ring::line_up(const Pieces& pieces) {
+  transport_.flush();  // The ring's last piece may lie in the same memory.
+  const uint32_t hosts = group_.leaders.size();
+  const uint32_t lane = group_.host.me;
+  for (uint32_t place = 0; place < hosts && lane < group_.lane_count; ++place) {
+    starts_[place + 1] = starts_[place] + pieces(host_before(hosts - place), lane).size;
+  }
+}
+
+MutableBytes Ring::lined_up(uint32_t from, uint32_t to) const {
+  return {&memory_[starts_[from]], starts_[to] - starts_[from]};
+}
+
+// Sends to the host `distance` ahead, and receives from the one as far behind.
+void Ring::trade(uint32_t distance, Bytes sent, MutableBytes received) {
+  if (group_.host.me >= group_.lane_count) return;
+  transport_.post(group_.lane.ranks[host_before(group_.leaders.size() - distance)], sent);
+  transport_.receive(group_.lane.ranks[host_before(distance)], received);
+  transport_.flush();
 }
 
 // Gives a host's pieces to this host's members from `first` on.

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "runtime/errors.hpp"
 #include "runtime/reduce/types.hpp"
 
 namespace ringrun::engine {
@@ -37,20 +38,34 @@ void allocate_output(Operation& operation, size_t index) {
   }
 }
 
+}  // namespace
+
 template <class Action>
-void attempt(std::span<Operation* const> concerned, const Action& action) {
+void Dispatcher::attempt(std::span<Operation* const> concerned, const Action& action) const {
   try {
     action();
   } catch (const Error&) {
     const runtime::Failure failure = runtime::Failure::current();
-    if (!failure.is_survivable()) throw;
+    if (tentative_ || !failure.is_survivable()) throw;
     for (Operation* operation : concerned) operation->fail(failure);
   }
 }
 
-}  // namespace
-
 void Dispatcher::run(std::span<Operation* const> operations, size_t fusion_threshold) {
+  tentative_ = false;
+  dispatch(operations, fusion_threshold);
+}
+
+bool Dispatcher::try_to_run(std::span<Operation* const> operations, size_t fusion_threshold) try {
+  tentative_ = true;
+  dispatch(operations, fusion_threshold);
+  return true;
+} catch (const runtime::Mismatch&) {
+  for (Bucket& bucket : buckets_) bucket.clear();
+  return false;
+}
+
+void Dispatcher::dispatch(std::span<Operation* const> operations, size_t fusion_threshold) {
   used_ = 0;
   Operation* blocking = nullptr;
   for (Operation* operation : operations) {
@@ -96,6 +111,7 @@ void Dispatcher::add(Operation& operation, const Tensor& tensor, size_t fusion_t
   transfer.out = tensor.out;
   transfer.count = tensor.count();
   transfer.attachment = operation.attachment.get();
+  transfer.beside_joined = operation.beside_joined;
   if (tensor.division) {
     transfer.counts = tensor.division->counts;
     transfer.receive_counts = tensor.division->receive_counts;
@@ -110,9 +126,13 @@ void Dispatcher::flush(Bucket& bucket) {
         .run({recipe.collective, bucket.dtype, recipe.op, recipe.factors(), recipe.root,
               bucket.transfers});
   });
-  bucket.bytes = 0;
-  bucket.transfers.clear();
-  bucket.owners.clear();
+  bucket.clear();
+}
+
+void Dispatcher::Bucket::clear() {
+  bytes = 0;
+  transfers.clear();
+  owners.clear();
 }
 
 }  // namespace ringrun::engine

@@ -18,6 +18,9 @@ class Dispatcher {
   // Every rank must pass the same threshold. A refusal or mismatch fails the operations that it
   // concerns; any other exception is passed on.
   void run(std::span<Operation* const> operations, size_t fusion_threshold);
+  // For operations that the other ranks may not have. Returns false at the first mismatch, having
+  // failed none of them.
+  bool try_to_run(std::span<Operation* const> operations, size_t fusion_threshold);
 
  private:
   struct Bucket {
@@ -26,8 +29,13 @@ class Dispatcher {
     size_t bytes = 0;
     std::vector<Transfer> transfers;
     std::vector<Operation*> owners;
+
+    void clear();
   };
 
+  void dispatch(std::span<Operation* const> operations, size_t fusion_threshold);
+  template <class Action>
+  void attempt(std::span<Operation* const> concerned, const Action& action) const;
   Bucket& bucket_for(const Recipe& recipe, ringrun_dtype dtype);
   void add(Operation& operation, const Tensor& tensor, size_t fusion_threshold);
   void flush(Bucket& bucket);
@@ -37,6 +45,7 @@ class Dispatcher {
   // Only the first `used_` belong to this round. The others are kept for their memory.
   std::vector<Bucket> buckets_;
   size_t used_ = 0;
+  bool tentative_ = false;
 };
 
 }  // namespace ringrun::engine

@@ -17,8 +17,9 @@ using Kind = Operation::Kind;
 constexpr uint64_t kCallKey = 1;
 constexpr uint64_t kJoinKey = 2;
 constexpr uint64_t kUnnamedSeed = 3;
-// Keeps the serial numbers of blocking calls apart from those of submissions.
+// Keeps the serial numbers of blocking calls and joins apart from those of submissions.
 constexpr uint64_t kCallSerials = uint64_t{1} << 63;
+constexpr uint64_t kJoinSerials = uint64_t{1} << 62;
 
 // The scheduler then lets a submitting thread run on instead of switching to this one, unless a
 // core is free. So a burst of submissions is fused without any timer.
@@ -162,11 +163,14 @@ void Engine::call_in_turn(const char* name, const ringrun_request* equivalent,
   try {
     if (equivalent != nullptr) prepare(operation, *equivalent);
   } catch (const InvalidArgument&) {
-    operation.has_recipe = false;  // The call itself will say why.
+    operation.has_recipe = false;
+    operation.refusal = std::current_exception();
   }
   operation.form = 0;  // It compares its arguments with the other ranks' itself, too.
   enqueue(operation, true);
   wait(operation);
+  // Beside ranks that have joined, the call itself was not made, and so could not say why.
+  if (operation.refusal && operation.call == nullptr) std::rethrow_exception(operation.refusal);
   operation.throw_if_failed();
   if (operation.call == nullptr) deliver(operation);
 }
@@ -280,7 +284,12 @@ Activity Engine::activity(size_t most) {
   const auto end = oldest.begin() + static_cast<ptrdiff_t>(std::min(most, oldest.size()));
   std::partial_sort(oldest.begin(), end, oldest.end());
   oldest.erase(end, oldest.end());
-  if ((state_ & kCalling) != 0) oldest.push_back({kCallSerials | calls_, kCallKey});
+  if (activity.joined) {
+    // Each round makes it a new wait, since a join rightly lasts for as long as the others train.
+    oldest.push_back({kJoinSerials | activity.turns, kCallKey});
+  } else if ((state_ & kCalling) != 0) {
+    oldest.push_back({kCallSerials | calls_, kCallKey});
+  }
   return activity;
 }
 

@@ -64,6 +64,9 @@ class Engine final : private Watched {
   // Adds zeros to the other ranks' allreduces until all have joined. Returns the last to do so.
   uint32_t join();
 
+  // How many rounds have needed a vote. Exact while nothing is pending.
+  uint64_t votes() const { return rounds_.votes(); }
+
  private:
   enum State : uint32_t {
     kCalling = 1,  // A blocking call is under way,

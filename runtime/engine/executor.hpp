@@ -30,6 +30,7 @@ struct Transfer {
   std::span<const size_t> receive_counts;
   // The operation's, and so shared by the tensors of a group. Null on a rank that has joined.
   Attachment* attachment = nullptr;
+  bool beside_joined = false;  // Some rank adds zeros.
 };
 
 // Tensors that may travel as one message: the same list on every rank, with outputs allocated. It

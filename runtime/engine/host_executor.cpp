@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/bytes.hpp"
+#include "runtime/collectives/extent.hpp"
 #include "runtime/reduce/types.hpp"
 #include "runtime/transport/shared_heap.hpp"
 
@@ -22,6 +23,14 @@ constexpr size_t kCapacityOnOneHost = 256 * kKiB;
 constexpr size_t kCapacityAcrossHosts = 2 * kMiB;
 // A tensor that fills more than this share of the buffer is not packed.
 constexpr size_t kLeastTensorsPerBuffer = 8;
+constexpr size_t kMostZeros = 4 * kMiB;
+
+std::shared_ptr<std::byte[]> allocate_buffers(size_t size) {
+  SharedHeap& heap = SharedHeap::of_process();
+  if (heap.is_inherited()) return std::make_unique_for_overwrite<std::byte[]>(size);
+  return {static_cast<std::byte*>(heap.allocate(size)),
+          [&heap](std::byte* buffer) { heap.release(buffer); }};
+}
 
 // The elements of a tensor's whole, which are the same on every rank.
 size_t extent_of(const Transfer& transfer) {
@@ -84,8 +93,6 @@ HostExecutor::HostExecutor(runtime::Communicator& peers)
     : peers_(peers),
       capacity_(peers.group().spans_hosts() ? kCapacityAcrossHosts : kCapacityOnOneHost) {}
 
-HostExecutor::~HostExecutor() { SharedHeap::of_process().release(buffers_); }
-
 void HostExecutor::run(const Batch& batch) {
   const size_t room = capacity_ / runtime::size_of(batch.dtype);
   const auto is_large = [&](const Transfer& each) {
@@ -113,6 +120,9 @@ void HostExecutor::run(const Batch& batch) {
 
 void HostExecutor::run_alone(const Batch& batch, const Transfer& transfer) {
   const size_t size = transfer.count * runtime::size_of(batch.dtype);
+  if (transfer.beside_joined && size > kMostZeros && batch.op != RINGRUN_ADASUM) {
+    return run_in_slices(batch, transfer);
+  }
   Transfer whole = transfer;
   std::vector<std::byte> zeros;
   if (batch.collective == RINGRUN_BROADCAST) {
@@ -124,13 +134,23 @@ void HostExecutor::run_alone(const Batch& batch, const Transfer& transfer) {
   communicate(batch, whole, {&whole.count, 1});
 }
 
-void HostExecutor::run_packed(const Batch& batch, Transfers transfers) {
-  if (buffers_ == nullptr) {
-    buffers_ = static_cast<std::byte*>(SharedHeap::of_process().allocate(2 * capacity_));
+// Bounds the zeros that a rank which has joined must allocate.
+void HostExecutor::run_in_slices(const Batch& batch, const Transfer& transfer) {
+  const size_t width = runtime::size_of(batch.dtype);
+  const runtime::Extent whole{0, transfer.count * width};
+  for (size_t index = 0; index < whole.chunk_count(kMostZeros); ++index) {
+    const auto [offset, size] = whole.chunk(index, kMostZeros);
+    Transfer slice{.count = size / width};
+    if (transfer.in != nullptr) slice = {transfer.in + offset, transfer.out + offset, slice.count};
+    run_alone(batch, slice);
   }
+}
+
+void HostExecutor::run_packed(const Batch& batch, Transfers transfers) {
+  if (!buffers_) buffers_ = allocate_buffers(2 * capacity_);
   std::vector<size_t> counts(transfers.front().counts.size());
   std::vector<size_t> parts;
-  Transfer whole{.in = buffers_, .out = buffers_, .counts = counts};
+  Transfer whole{.in = buffers_.get(), .out = buffers_.get(), .counts = counts};
   if (!counts.empty()) whole.out += capacity_;
   for (const Transfer& each : transfers) {
     whole.count += each.count;
@@ -138,7 +158,7 @@ void HostExecutor::run_packed(const Batch& batch, Transfers transfers) {
     if (batch.op == RINGRUN_ADASUM) parts.push_back(each.count);
   }
   if (batch.collective != RINGRUN_BROADCAST || peers_.rank() == batch.root) {
-    pack(batch, transfers, buffers_);
+    pack(batch, transfers, buffers_.get());
   }
   communicate(batch, whole, parts);
   unpack(batch, transfers, whole.out, peers_.rank());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 #include "runtime/communicator.hpp"
 #include "runtime/engine/executor.hpp"
@@ -12,14 +13,12 @@ namespace ringrun::engine {
 class HostExecutor final : public Executor {
  public:
   explicit HostExecutor(runtime::Communicator& peers);
-  ~HostExecutor() override;
-  HostExecutor(const HostExecutor&) = delete;
-  HostExecutor& operator=(const HostExecutor&) = delete;
 
   void run(const Batch& batch) override;
 
  private:
   void run_alone(const Batch& batch, const Transfer& transfer);
+  void run_in_slices(const Batch& batch, const Transfer& transfer);
   void run_packed(const Batch& batch, std::span<const Transfer> transfers);
   // `parts` are the counts of the tensors in a whole that is reduced.
   void communicate(const Batch& batch, const Transfer& whole, std::span<const size_t> parts);
@@ -28,7 +27,7 @@ class HostExecutor final : public Executor {
   size_t capacity_;
   // One for inputs, and one for outputs where a collective cannot work in place. They lie in the
   // shared heap, so that packing takes the place of the collective's own staging copy.
-  std::byte* buffers_ = nullptr;
+  std::shared_ptr<std::byte[]> buffers_;
 };
 
 }  // namespace ringrun::engine

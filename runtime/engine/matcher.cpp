@@ -48,8 +48,7 @@ struct Ballot {
 
 Ballot ballot_for(Open operations, bool joined) {
   if (joined) return {};
-  uint64_t digest = operations.size();
-  for (const Operation* each : operations) digest = mixed(digest, mixed(each->key, each->form));
+  const uint64_t digest = digest_of(operations);
   return {.digest = digest, .complement = ~digest};
 }
 
@@ -64,8 +63,9 @@ enum Holding : uint8_t { kLacks, kDiffers, kSame };
 Match compare_with_list(Communicator& peers, Open open, bool joined, const Lister& lister) {
   std::vector<std::array<uint64_t, 2>> list(lister.count);
   if (peers.rank() == lister.member) {
-    std::transform(open.begin(), open.end(), list.begin(),
-                   [](const Operation* each) { return std::array{each->key, each->form}; });
+    std::transform(open.begin(), open.end(), list.begin(), [](const Operation* each) {
+      return std::array{each->key, each->form};
+    });
   }
   peers.broadcast(list.data(), 2 * list.size(), RINGRUN_UINT64, static_cast<int>(lister.member));
 
@@ -100,6 +100,12 @@ Match compare_with_list(Communicator& peers, Open open, bool joined, const Liste
 
 }  // namespace
 
+uint64_t digest_of(Open operations) {
+  uint64_t digest = operations.size();
+  for (const Operation* each : operations) digest = mixed(digest, mixed(each->key, each->form));
+  return digest;
+}
+
 Match match(Communicator& peers, Open open, bool joined) {
   const Communicator::Purpose purpose(
       peers, kVoteTag, [&] { return open.empty() ? "join" : open.front()->label(); });
@@ -108,7 +114,7 @@ Match match(Communicator& peers, Open open, bool joined) {
   Ballot ballot = ballot_for(open, joined);
   ballot.lister = lister.packed();
   ballot = vote(peers, ballot);
-  if (ballot.unanimous()) return {.ready = {open.begin(), open.end()}};
+  if (ballot.unanimous()) return {.ready = {open.begin(), open.end()}, .unanimous = true};
 
   lister = Lister::unpack(ballot.lister);
   if (lister.standing == Standing::kJoined) return {.all_joined = true};

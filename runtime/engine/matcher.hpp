@@ -15,11 +15,16 @@ struct Match {
   // The operations that every rank has, in the order in which they will run.
   std::vector<Operation*> ready;
   std::vector<std::unique_ptr<Operation>> stand_ins;
+  // Every rank had this very list.
+  bool unanimous = false;
   // Every rank has some left over, so another round is pointless until one has news.
   bool stuck = false;
   // Every rank has joined and has nothing else pending.
   bool all_joined = false;
 };
+
+// Equal on ranks that have the same operations in the same order.
+uint64_t digest_of(std::span<Operation* const> operations);
 
 // Waits for every rank, and finds the operations that all of them have among their `open` ones. A
 // rank that has `joined` counts as having any. Nothing is remembered between rounds.

@@ -35,7 +35,10 @@ struct Opinions {
 Opinion opinion_of(const Operation& operation) {
   if (operation.kind == Operation::Kind::kStandIn) return std::nullopt;
   Description description{.label = operation.label()};
-  if (!operation.has_recipe) return description;
+  if (!operation.has_recipe) {
+    if (operation.refusal) description.label += " that was refused there";
+    return description;
+  }
   description.recipe = operation.recipe;
   for (const Tensor& tensor : operation.tensors) {
     description.tensors.push_back(
@@ -162,6 +165,7 @@ void negotiate(runtime::Communicator& peers, std::span<Operation* const> operati
     const Opinions& opinions = by_operation[index];
     // A blocking call gets here only if a rank has joined, and so cannot make that call itself.
     operation.call = nullptr;
+    operation.beside_joined = !opinions.joined.empty();
     if (const auto reason = objection(opinions, peers.group().all)) {
       operation.fail({RINGRUN_MISMATCH, *reason});
     } else if (operation.kind == Operation::Kind::kStandIn) {

@@ -167,6 +167,9 @@ void Operation::adopt(const ringrun_request& request, const runtime::Team& membe
       tensor.out_rows = tensor.rows();
       if (!keeps_shape) divide(tensor, given, recipe, members);
       take_buffers(tensor, given, recipe, is_read);
+      if (kind == Kind::kCall && given.out == nullptr && tensor.count() > 0) {
+        throw InvalidArgument("the output is null, but the count is {}", tensor.count());
+      }
       if (recipe.reduces()) check_arithmetic(recipe, tensor.dtype);
       if (recipe.memory == RINGRUN_CUDA && given.out == nullptr && allocate == nullptr &&
           (recipe.ragged() || tensor.out_rows * tensor.row_size > 0)) {

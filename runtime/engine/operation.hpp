@@ -6,6 +6,7 @@
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 #include <string>
@@ -92,6 +93,8 @@ struct Operation {
   // Makes a blocking call. Beside ranks that have joined, only its recipe can run, if it has one.
   const std::function<void()>* call = nullptr;
   bool has_recipe = false;
+  std::exception_ptr refusal;  // Why it has none, if its arguments are bad.
+  bool beside_joined = false;  // Some rank stands in for it with zeros.
 
   bool hurried = false;  // Its submitter waits for it, so it may be tried without a vote.
   bool ended = false;    // The driver is through with it.

@@ -40,9 +40,14 @@ class Recycled {
   Recycled() = default;
 
   static constexpr size_t kAhead = 2;
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr size_t kMostSpares = 0;  // Reuse would hide a use after free.
+#else
+  static constexpr size_t kMostSpares = 4096;
+#endif
 
   static inline std::atomic_flag busy;
-  static inline std::array<void*, 4096> spare;
+  static inline std::array<void*, kMostSpares> spare;
   static inline size_t count = 0;
 };
 

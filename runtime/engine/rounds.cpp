@@ -1,11 +1,25 @@
 #include "runtime/engine/rounds.hpp"
 
+#include <algorithm>
+
 #include "common/interrupt.hpp"
 
 namespace ringrun::engine {
+namespace {
 
 using runtime::Communicator;
 using runtime::Failure;
+
+// A wrong guess costs as much as several votes.
+constexpr uint64_t kRoundsUntilSteady = 8;
+
+// Whether all that ranks must agree on shows in the openings of its collectives.
+bool needs_no_negotiation(const Operation* operation) {
+  return operation->call == nullptr && !operation->tensors.empty() && !operation->recipe.ragged() &&
+         operation->recipe.memory == RINGRUN_HOST;
+}
+
+}  // namespace
 
 Rounds::Rounds(Communicator& peers, Executor& device, size_t fusion_threshold)
     : peers_(peers),
@@ -26,11 +40,12 @@ void Rounds::add(std::span<Operation* const> operations) {
 std::vector<Operation*> Rounds::run() {
   if (std::exchange(stuck_, false)) {
     doorbell_->ring();
-  } else if (open_.size() == 1 && join_ == nullptr && try_without_vote(*open_.front())) {
+  } else if (expects_agreement() && try_without_vote()) {
     return std::exchange(open_, {});
   }
 
   Match match = meet();
+  rounds_in_agreement_ = match.unanimous ? rounds_in_agreement_ + 1 : 0;
   if (match.all_joined) {
     last_to_join_ = latest_rank(peers_, Clock::now() - joined_at_);
     return {std::exchange(join_, nullptr)};
@@ -48,21 +63,26 @@ std::vector<Operation*> Rounds::run() {
   return std::move(match.ready);
 }
 
-// A caller that waits for one tensor most likely does so on every rank. The collective's own
-// signature then stands in for the vote.
-bool Rounds::try_without_vote(Operation& operation) {
-  if (!std::exchange(operation.hurried, false) || operation.tensors.size() != 1 ||
-      operation.recipe.ragged() || operation.recipe.memory != RINGRUN_HOST) {
-    return false;
-  }
-  const Communicator::Purpose purpose(peers_, mixed(operation.key, operation.form),
-                                      [&] { return operation.label(); });
+// It does in a steady loop, and if a caller waits for one tensor, as most likely on every rank.
+bool Rounds::expects_agreement() const {
+  if (join_ != nullptr || open_.empty()) return false;
+  const bool hurried = open_.size() == 1 && open_[0]->hurried && open_[0]->tensors.size() == 1;
+  return (hurried || rounds_in_agreement_ >= kRoundsUntilSteady) &&
+         std::all_of(open_.begin(), open_.end(), needs_no_negotiation);
+}
+
+// The signature of the first collective stands in for the vote.
+bool Rounds::try_without_vote() {
+  const Communicator::Purpose purpose(peers_, digest_of(open_), [&] { return open_[0]->label(); });
   count_turn();
-  dispatcher_.run(open_, 0);
-  return std::exchange(operation.failure, nullptr) == nullptr;
+  if (dispatcher_.try_to_run(open_, fusion_threshold_)) return true;
+  open_[0]->hurried = false;
+  rounds_in_agreement_ = 0;
+  return false;
 }
 
 Match Rounds::meet() {
+  ++votes_;
   while (true) {
     try {
       count_turn();

@@ -37,13 +37,15 @@ class Rounds {
   void interrupt_sleep() { doorbell_->interrupt(); }
 
   uint32_t last_to_join() const { return last_to_join_; }
+  uint64_t votes() const { return votes_; }
 
   // Counts this rank's attempts to meet the others. Any thread may read it.
   uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
   void count_turn() { turns_.store(turns() + 1, std::memory_order_relaxed); }
 
  private:
-  bool try_without_vote(Operation& operation);
+  bool expects_agreement() const;
+  bool try_without_vote();
   Match meet();
 
   runtime::Communicator& peers_;
@@ -56,6 +58,8 @@ class Rounds {
   Operation* join_ = nullptr;
   Clock::time_point joined_at_;
   uint32_t last_to_join_ = 0;
+  uint64_t votes_ = 0;
+  uint64_t rounds_in_agreement_ = 0;  // In a row, until now.
   bool stuck_ = false;
   std::optional<Doorbell> doorbell_;
   std::atomic<uint64_t> turns_ = 0;

@@ -23,6 +23,7 @@ struct Question {
   uint32_t group = 0;
   bool for_report = false;
   std::vector<uint64_t> keys;  // Oldest first.
+  bool from_joined = false;
 };
 
 struct Answer {
@@ -88,6 +89,7 @@ struct Watchdog::Inquiry {
   uint64_t oldest = 0;  // Its serial number.
   uint64_t turns = 0;
   Seconds waited{};
+  bool is_fatal = false;
   std::optional<uint32_t> departed;
 };
 
@@ -177,8 +179,10 @@ std::optional<Watchdog::Inquiry> Watchdog::observe(Record& record) {
       inquiry.ranks.push_back(rank);
     }
   }
-  // A rank that has joined expects to wait for as long as the others train.
-  inquiry.question.for_report = !activity.joined && report_is_due(record, inquiry.waited);
+  inquiry.question.from_joined = activity.joined;
+  // A rank that has joined never ends the job: the others may have long work of their own.
+  inquiry.is_fatal = inquiry.waited >= settings_.stall_shutdown && !activity.joined;
+  inquiry.question.for_report = inquiry.is_fatal || report_is_due(record, inquiry.waited);
   if (!inquiry.departed && !inquiry.question.for_report) return std::nullopt;
   for (const auto& [seen, each] : lingering) {
     if (now_ - seen < inquiry.waited / 2) break;
@@ -190,8 +194,7 @@ std::optional<Watchdog::Inquiry> Watchdog::observe(Record& record) {
 
 bool Watchdog::report_is_due(const Record& record, Seconds waited) const {
   if (waited < settings_.stall_warning) return false;
-  return waited >= settings_.stall_shutdown || !record.reported_at ||
-         now_ - *record.reported_at >= settings_.stall_warning;
+  return !record.reported_at || now_ - *record.reported_at >= settings_.stall_warning;
 }
 
 void Watchdog::inquire(const Inquiry& inquiry) {
@@ -216,7 +219,7 @@ void Watchdog::inquire(const Inquiry& inquiry) {
     write_all(STDERR_FILENO, formatted("ringrun: stalled {}: {}\n", when, line));
   }
   const auto& late = findings.silent.empty() ? findings.missing.front() : findings.silent;
-  if (inquiry.waited < settings_.stall_shutdown || late.empty()) return;
+  if (!inquiry.is_fatal || late.empty()) return;
   job_->monitor().record_abort(client.report_stall(
       late.front(), formatted("{} {} (HOROVOD_STALL_SHUTDOWN_TIME_SECONDS)", when, lines.front())));
 }
@@ -237,14 +240,17 @@ std::string Watchdog::answer(const std::string& text) {
   const auto found = records_.find(question.group);
   if (found == records_.end()) return {};
   Record& record = found->second;
-  const Activity activity = record.engine->activity(0);
+  const Activity activity = record.engine->activity(1);
   Answer answer{activity.turns, activity.stuck};
+  // A rank that has joined takes part in anything, and is served by any call.
+  const bool has_all = activity.joined || (question.from_joined && !activity.oldest.empty());
   for (const uint64_t key : question.keys) {
-    answer.has.push_back(activity.joined || !record.engine->label(key).empty() ? 1 : 0);
+    answer.has.push_back(has_all || !record.engine->label(key).empty() ? 1 : 0);
   }
   // One rank reports for all that wait with it. The asker gets here too.
   // The time is rounded up, since `now_` is that of the last look.
-  if (question.for_report && answer.has.at(0) != 0) record.reported_at = now_ + kInterval;
+  const bool waits_alike = answer.has.at(0) != 0 && (activity.joined || !question.from_joined);
+  if (question.for_report && waits_alike) record.reported_at = now_ + kInterval;
   return wire::encode(answer);
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/environment.hpp"
+#include "common/nccl_version.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
 
@@ -38,7 +39,8 @@ void require_one_version(const std::vector<Choice>& choices) {
     throw runtime::Mismatch(
         "rank 0 has NCCL {}, but rank {} has {}; install one version on every host, or choose it "
         "with RINGRUN_NCCL_LIBRARY",
-        version_text(choices[0].nccl_version), rank, version_text(choices[rank].nccl_version));
+        nccl_version_text(choices[0].nccl_version), rank,
+        nccl_version_text(choices[rank].nccl_version));
   }
 }
 
@@ -95,18 +97,17 @@ Placement check_placement(runtime::Communicator& peers, const Device& device) {
       peers.job()->client().locate(peers.group().all.ranks[sharers[0]]).name);
 }
 
-void configure_nccl(const runtime::Communicator& peers, Placement placement) {
+void configure_nccl(const runtime::Job& job) {
   // These would override the relayed ID, and the non-blocking mode that aborting depends on.
   unsetenv("NCCL_COMM_ID");
   unsetenv("NCCL_COMM_BLOCKING");
-  if (std::ranges::max(peers.job()->machine_of_rank()) == 0) {
-    set_default("NCCL_SOCKET_IFNAME", "=lo");
-  }
-  if (placement == Placement::kOwnGpus) return;
+  if (std::ranges::max(job.machine_of_rank()) == 0) set_default("NCCL_SOCKET_IFNAME", "=lo");
+}
 
+void share_gpu_through_nccl(const runtime::Job& job) {
   // NCCL refuses to share a GPU within a host, so each rank poses as a host of its own. They then
   // talk through sockets, with few thread blocks, since their kernels take turns on the GPU.
-  setenv("NCCL_HOSTID", formatted("ringrun-rank-{}", peers.job()->rank()).c_str(), 1);
+  setenv("NCCL_HOSTID", formatted("ringrun-rank-{}", job.rank()).c_str(), 1);
   set_default("NCCL_NET", "Socket");
   set_default("NCCL_MAX_CTAS", "2");
   for (const char* name : {"NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_IB_DISABLE"}) {

@@ -16,8 +16,10 @@ enum class Placement : uint8_t { kOwnGpus, kSharedGpus };
 // chosen one GPU without --share-gpu. The communicator survives both.
 Placement check_placement(runtime::Communicator& peers, const Device& device);
 
-// Edits this process's environment, which is the only place where NCCL takes these settings.
-void configure_nccl(const runtime::Communicator& peers, Placement placement);
+// These edit the process's environment, which is the only place where NCCL takes their settings.
+// The first changes nothing a second time.
+void configure_nccl(const runtime::Job& job);
+void share_gpu_through_nccl(const runtime::Job& job);
 
 // Collective. The first rank makes a new ID, and the rendezvous relays it.
 ncclUniqueId share_unique_id(runtime::Communicator& peers);

@@ -2,6 +2,7 @@
 
 #include "common/environment.hpp"
 #include "common/error.hpp"
+#include "common/nccl_version.hpp"
 
 namespace ringrun::gpu {
 namespace {
@@ -24,7 +25,7 @@ Nccl load_nccl() {
   const std::string file = chosen && !SharedLibrary::is_loaded(kSoname) ? *chosen : kSoname;
   Nccl api{SharedLibrary(file, kAdvice)};
   if (const int code = version_code(api); code < kOldestVersion) {
-    throw Error("{} is NCCL {}; {}", file, version_text(code), kAdvice);
+    throw Error("{} is NCCL {}; {}", file, nccl_version_text(code), kAdvice);
   }
   return api;
 }
@@ -37,10 +38,6 @@ const Nccl& nccl() {
 }
 
 int nccl_version() { return version_code(nccl()); }
-
-std::string version_text(int code) {
-  return formatted("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
-}
 
 void check(ncclResult_t result, std::string_view action) {
   if (!is_failure(result)) return;

@@ -2,7 +2,6 @@
 
 #include <nccl.h>
 
-#include <string>
 #include <string_view>
 
 #include "runtime/gpu/shared_library.hpp"
@@ -38,7 +37,6 @@ const Nccl& nccl();
 
 // The loaded library's version code, such as 22809, and a code's text, such as "2.28.9".
 int nccl_version();
-std::string version_text(int code);
 
 inline bool is_failure(ncclResult_t result) {
   return result != ncclSuccess && result != ncclInProgress;

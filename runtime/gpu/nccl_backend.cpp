@@ -1,8 +1,13 @@
+#include <sched.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <future>
+#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "common/nccl_version.hpp"
 #include "common/thread.hpp"
 #include "runtime/gpu/backend.hpp"
 #include "runtime/gpu/bootstrap.hpp"
@@ -55,6 +60,24 @@ std::vector<const Mark*> starts_of(const engine::Batch& batch,
   }
   return starts;
 }
+
+// The engine's thread runs under SCHED_BATCH, which the threads of CUDA and NCCL must not inherit.
+class OrdinaryScheduling {
+ public:
+  OrdinaryScheduling() { set(SCHED_OTHER); }
+  ~OrdinaryScheduling() { set(SCHED_BATCH); }
+  OrdinaryScheduling(const OrdinaryScheduling&) = delete;
+  OrdinaryScheduling& operator=(const OrdinaryScheduling&) = delete;
+
+ private:
+  void set(int policy) const {
+    const sched_param no_priority{};
+    if (applies_) sched_setscheduler(0, policy, &no_priority);
+  }
+
+  bool applies_ =
+      sched_getscheduler(0) == SCHED_BATCH && sched_getscheduler(getpid()) != SCHED_BATCH;
+};
 
 class NcclBackend final : public Backend {
  public:
@@ -166,6 +189,7 @@ class NcclBackend final : public Backend {
   // Nothing here waits for the GPU, for another rank or for a batch that is being launched.
   std::unique_ptr<engine::Attachment> attach(const ringrun_request& request,
                                              std::span<const Operand> operands) override try {
+    configure();
     auto ties = std::make_unique<Ties>();
     ties->stream = request.stream;
     ties->allocates = ties->may_reuse_memory = request.allocate != nullptr;
@@ -185,6 +209,12 @@ class NcclBackend final : public Backend {
     throw runtime::InvalidArgument("{}", error.what());
   }
 
+  // At the first request if there is one, since the engine's thread would change the environment
+  // while the program may be reading it.
+  void configure() {
+    std::call_once(configured_, [&] { configure_nccl(*peers().job()); });
+  }
+
   // A rank that brings no buffer to its first batch takes the GPU that its local rank numbers.
   int choose_gpu(const engine::Batch& batch) const {
     for (const engine::Transfer& each : batch.transfers) {
@@ -201,6 +231,7 @@ class NcclBackend final : public Backend {
 
   // Until NCCL has started, a failure only refuses the batch, and a rank may change its GPU.
   void open(const engine::Batch& batch) try {
+    const OrdinaryScheduling for_new_threads;
     peers().agree(peers().validate([&] {
       try {
         const std::shared_ptr<Workspace> workspace = Workspace::on(choose_gpu(batch));
@@ -217,7 +248,8 @@ class NcclBackend final : public Backend {
     const Device::Current current(device);
     const Placement placement = check_placement(peers(), device);
     const Turn turn(peers(), true);
-    configure_nccl(peers(), placement);
+    configure();
+    if (placement == Placement::kSharedGpus) share_gpu_through_nccl(*peers().job());
     pipeline_->connect(turn);
   } catch (...) {
     close();
@@ -231,6 +263,7 @@ class NcclBackend final : public Backend {
     pipeline_.reset();
   }
 
+  std::once_flag configured_;
   std::unique_ptr<Pipeline> pipeline_;
   std::chrono::seconds finalize_timeout_{};
   bool unconfirmed_ = false;
@@ -244,8 +277,8 @@ std::unique_ptr<Backend> make_backend(runtime::Communicator& peers) {
 
 const char* build_description() {
   static const std::string text =
-      formatted("CUDA {}.{}, NCCL {}.{}.{}", CUDA_VERSION / 1000, CUDA_VERSION / 10 % 100,
-                NCCL_MAJOR, NCCL_MINOR, NCCL_PATCH);
+      formatted("CUDA {}.{}, NCCL {}", CUDA_VERSION / 1000, CUDA_VERSION / 10 % 100,
+                nccl_version_text(NCCL_VERSION_CODE));
   return text.c_str();
 }
 

@@ -152,12 +152,12 @@ Vector<T, N> with_one_nan(Vector<T, N> values) {
 
 // Truncates toward zero, and stops at the type's limits. A long double holds any 64-bit integer.
 template <class T>
-[[gnu::noinline]] T scale_integer(T value, double factor, double divisor) {
+[[gnu::noinline]] T scale_integer(T value, double factor) {
   using Wide = std::conditional_t<sizeof(T) == 8, long double, double>;
   constexpr T kLowest =
       std::is_signed_v<T> ? T(std::make_unsigned_t<T>{1} << (8 * sizeof(T) - 1)) : 0;
   constexpr auto kHighest = static_cast<T>(~kLowest);
-  const Wide exact = static_cast<Wide>(value) * factor / divisor;
+  const Wide exact = static_cast<Wide>(value) * factor;
   return exact <= kLowest ? kLowest : exact >= kHighest ? kHighest : static_cast<T>(exact);
 }
 
@@ -167,13 +167,8 @@ Vector<T, N> scale(Vector<T, N> values, double factor, double divisor) {
     return factor == 1 ? values / static_cast<T>(divisor)
                        : values * static_cast<T>(factor / divisor);
   } else {
-    // The number of ranks may not fit the element type.
-    using Wide = decltype(T{} + 0);
 #pragma GCC unroll 1
-    for (size_t i = 0; i < N; ++i) {
-      values[i] = factor == 1 ? static_cast<T>(values[i] / static_cast<Wide>(divisor))
-                              : scale_integer<T>(values[i], factor, divisor);
-    }
+    for (size_t i = 0; factor != 1 && i < N; ++i) values[i] = scale_integer<T>(values[i], factor);
     return values;
   }
 }

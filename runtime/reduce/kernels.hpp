@@ -14,8 +14,8 @@ struct Operands {
   size_t input_count;
   std::byte* const* outputs;
   size_t output_count;
-  size_t size;  // Of each buffer, in bytes.
-  double divisor;
+  size_t size;     // Of each buffer, in bytes.
+  double divisor;  // Floating-point types only.
   double pre = 1;
   double post = 1;
 };

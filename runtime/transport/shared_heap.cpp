@@ -17,7 +17,7 @@ SharedHeap& SharedHeap::of_process() {
 
 void* SharedHeap::allocate(size_t size) {
   if (size == 0) return nullptr;
-  if (owner_ != 0 && owner_ != getpid()) {
+  if (is_inherited()) {
     throw InvalidArgument("a forked child cannot allocate shared buffers; use ordinary memory");
   }
   // The kernel would try, and end some process when memory ran out.
@@ -52,13 +52,15 @@ void* SharedHeap::allocate(size_t size) {
 
 void SharedHeap::release(void* buffer) {
   // A forked child must leave the pages to its parent, and may have inherited a held lock.
-  if (buffer == nullptr || (owner_ != 0 && owner_ != getpid())) return;
+  if (buffer == nullptr || is_inherited()) return;
   const std::lock_guard lock(mutex_);
   const auto entry = allocations_.extract(reinterpret_cast<uintptr_t>(buffer));
   if (!entry) throw InvalidArgument("this is not a shared buffer, or it has been freed already");
   munmap(buffer, entry.mapped().size);
   give_back(entry.mapped());
 }
+
+bool SharedHeap::is_inherited() const { return owner_ != 0 && owner_ != getpid(); }
 
 std::optional<uint64_t> SharedHeap::offset_of(Bytes bytes) const {
   if (owner_ == 0) return std::nullopt;

@@ -25,6 +25,9 @@ class SharedHeap {
   // Ignores null. Throws InvalidArgument for anything else that allocate() did not return.
   void release(void* buffer);
 
+  // Whether this is a forked child, which cannot allocate.
+  bool is_inherited() const;
+
   // Where the bytes are in the file, if they lie within one allocation.
   std::optional<uint64_t> offset_of(Bytes bytes) const;
   // Exists once something has been allocated.

@@ -64,11 +64,17 @@ def test_ranks_that_wait_for_different_names_are_both_reported(local):
 
 
 @pytest.mark.parametrize(
-    ("flags", "scenario"), [("--no-stall-check", "late-for-call"), ("", "join-early")]
+    ("flags", "scenario"), [("--no-stall-check", "late-for-call"), ("", "join-beside-training")]
 )
 def test_no_report_when_the_check_is_off_or_a_rank_has_joined(local, flags, scenario):
     result = local.ringrun(f"-np 2 {SHUT_DOWN} {flags}", program("engine_worker"), scenario, 2500)
     assert not reports(result.check())
+
+
+def test_a_join_that_nobody_serves_is_reported_once_but_never_ends_the_job(local):
+    flags = "--stall-check-warning-time-seconds 2 --stall-check-shutdown-time-seconds 2"
+    result = local.ringrun(f"-np 3 {flags}", program("engine_worker"), "join-early", 3400)
+    assert reports(result.check()) == ["join waits for rank 1"]
 
 
 def test_idle_and_waiting_ranks_sleep(start):
@@ -95,6 +101,11 @@ def test_a_forked_child_harms_no_pending_operation(start):
     assert answers == [f"{refusal}\n{refusal}\nchild's status 0"] * 3
 
 
+def test_a_forked_child_can_fuse_on_a_communicator_of_its_own(local):
+    result = local.ringrun("-np 2", program("engine_worker"), "child-alone")
+    assert result.check().answers == ["2.000000\n1.000000"] * 2
+
+
 def test_the_mean_of_halves_is_right_although_their_sum_overflows(start):
     lines = start(4, "", "largest-halves").wait().check().by_rank()
     assert list(lines.values()) == [[str(0x7BFF)] * 3] * 4
@@ -104,6 +115,12 @@ def test_the_mean_of_halves_is_right_although_their_sum_overflows(start):
 def test_fusion_stays_under_16_mib_whatever_the_threshold(start):
     growth_in_kib = start(4, "--fusion-threshold-mb 1024", "memory").wait().check().answers
     assert max(map(int, growth_in_kib)) < 16 << 10
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's memory would be counted")
+def test_a_rank_that_has_joined_needs_few_zeros(local):
+    lines = local.ringrun("-np 2", program("engine_worker"), "joined-memory").check().by_rank()
+    assert int(lines[1][0]) < 16 << 10
 
 
 def test_nonsense_in_a_variable_is_refused_by_name(local):

@@ -303,6 +303,49 @@ TEST_CASE("a submission of host memory as the GPU's is refused at once", "[gpu]"
   });
 }
 
+TEST_CASE("an allocator may hand out memory that the stream is still using", "[gpu]") {
+  run_ranks({}, [] {
+    Rank self;
+    require_working(self);
+    const DeviceArray input(self, Floats(8, 1));
+    const DeviceArray scribble(self, Floats(8, -1));
+    const DeviceArray reused(self, Floats(8));
+    Request request = on_gpu(self, "allocated");
+    request.allocate = [](void* context, size_t, size_t, size_t) { return context; };
+    request.context = reused.data();
+    // Rank 0 queues work on that memory after its submission, and before rank 1 submits.
+    std::optional<Gate> gate;
+    if (self.rank == 1) self.world.barrier();
+    const std::span values(input.data(), 8);
+    Handle handle = submit(self.world, request, Tensor(values));
+    if (self.rank == 0) {
+      gate.emplace(self.stream.get());
+      copy(reused.data(), scribble.data(), 32, self.stream.get());
+      self.world.barrier();
+    }
+    handle.wait();
+    usleep(20'000);
+    if (gate) gate->open();
+    cuda::synchronize(self.world);
+    CHECK(reused.values() == Floats(8, 2));
+  });
+}
+
+TEST_CASE("the engine's own thread starts NCCL without changing the environment", "[gpu]") {
+  run_ranks({.environment = {{"NCCL_COMM_ID", "127.0.0.1:1"}}}, [] {
+    Rank self;
+    const DeviceArray array(self, Floats(8, 1));
+    if (self.rank == 1) self.world.barrier();
+    Handle handle = submit(self.world, on_gpu(self, "first"), cut(array, {8}));
+    CHECK_FALSE(variable("NCCL_COMM_ID"));
+    if (self.rank == 0) self.world.barrier();
+    while (!handle.poll()) usleep(1000);
+    handle.wait();
+    cuda::synchronize(self.world);
+    CHECK(array.values() == Floats(8, 2));
+  });
+}
+
 TEST_CASE("an allocator that returns host memory is named before a kernel faults", "[gpu]") {
   run_ranks({}, [] {
     Rank self;

@@ -193,7 +193,7 @@ TEST_CASE("the real NCCL makes an ID that reaches every rank and points to loopb
     const Communicator world;
     runtime::Communicator& peers = world.handle()->communicator;
     CHECK(nccl_version() == NCCL_VERSION_CODE);
-    configure_nccl(peers, Placement::kOwnGpus);
+    configure_nccl(*peers.job());
     const ncclUniqueId id = share_unique_id(peers);
 
     const std::string bytes(id.internal, sizeof id.internal);

@@ -15,6 +15,7 @@
 
 #include "common/error.hpp"
 #include "common/fd.hpp"
+#include "common/nccl_version.hpp"
 #include "runtime/gpu/nccl.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/rendezvous/test_job.hpp"
@@ -126,7 +127,7 @@ TEST_CASE("this machine has a GPU and NCCL", "[.][probe]") {
     std::printf("skipped: %s\n", error.what());
     std::exit(77);
   }
-  const std::string version = version_text(nccl_version());
+  const std::string version = nccl_version_text(nccl_version());
   std::printf("GPUs: %d; NCCL %s; built with %s\n", gpus, version.c_str(), ringrun_cuda_build());
   REQUIRE(gpus > 0);
 }

@@ -76,6 +76,15 @@ void join_early(Communicator& world, unsigned milliseconds) {
   say(std::to_string(world.join()));
 }
 
+// Rank 1 trains on, with a step every 100 ms.
+void join_beside_training(Communicator& world, unsigned milliseconds) {
+  for (unsigned step = 0; world.rank() == 1 && step < milliseconds / 100; ++step) {
+    pause_rank_1(world, 100);
+    world.barrier();
+  }
+  world.join();
+}
+
 // Prints how often the process woke, and its milliseconds of processor time, while it was idle,
 // while it waited for rank 1, and while all ranks waited for different operations.
 void sleepy(Communicator& world, unsigned milliseconds) {
@@ -128,6 +137,23 @@ void fork_child(Communicator& world, unsigned /*unused*/) {
   say("child's status " + std::to_string(status));
 }
 
+// A child that has left its parent's job fuses on a communicator of its own.
+void child_alone(Communicator& world, unsigned /*unused*/) {
+  const auto fuse = [](Communicator& comm) {
+    std::vector<float> values{1};
+    const ringrun::Tensor tensor(values);
+    ringrun::Handle sums = submit(comm, {}, std::vector{tensor, tensor});
+    say(std::to_string(sums.output<float>(1)[0]));
+  };
+  fuse(world);
+  if (fork() == 0) {
+    clearenv();
+    Communicator own;
+    return fuse(own);
+  }
+  wait(nullptr);
+}
+
 // Averages the largest float16 in a blocking call and in a fused group, and prints the bits.
 void largest_halves(Communicator& world, unsigned /*unused*/) {
   std::array<uint16_t, 3> halves{0x7bff, 0x7bff, 0x7bff};
@@ -146,6 +172,15 @@ void memory(Communicator& world, unsigned /*unused*/) {
   say(std::to_string(usage().ru_maxrss - before - kKiB));
 }
 
+// Prints by how many KiB standing in for a tensor of 64 MiB grew the process.
+void joined_memory(Communicator& world, unsigned /*unused*/) {
+  const long before = usage().ru_maxrss;
+  std::vector<float> tensor(world.rank() == 0 ? 16 << 20 : 0);
+  if (world.rank() == 0) world.allreduce(tensor);
+  world.join();
+  if (world.rank() != 0) say(std::to_string(usage().ru_maxrss - before));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -154,6 +189,9 @@ int main(int argc, char** argv) try {
       {"late-for-names", late_for_names},
       {"crossed-names", crossed_names},
       {"join-early", join_early},
+      {"join-beside-training", join_beside_training},
+      {"child-alone", child_alone},
+      {"joined-memory", joined_memory},
       {"sleepy", sleepy},
       {"pending", pending},
       {"fork", fork_child},

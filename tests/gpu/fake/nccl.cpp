@@ -1,6 +1,7 @@
 // NCCL's host side. FAKE_NCCL_VERSION sets the version code.
 // FAKE_NCCL_FAULT is "init-hangs", "init-fails", "launch-fails" or "link-breaks".
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -220,6 +221,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t* made, int size, ncclUniqueId id,
   require(config != nullptr && config->magic == 0xcafebeef, "the config must be initialised");
   require(config->blocking == 0 && fake::setting("NCCL_COMM_BLOCKING") != "1",
           "a blocking communicator cannot be aborted");
+  require(sched_getscheduler(0) == sched_getscheduler(getpid()),
+          "NCCL's threads must inherit the program's scheduling policy");
   return start(made, size, id, rank, false);
 }
 

@@ -5,6 +5,7 @@
 #include <deque>
 #include <future>
 #include <latch>
+#include <numeric>
 #include <ringrun/engine.hpp>
 #include <thread>
 
@@ -305,6 +306,59 @@ TEST_CASE("ranks that have joined add zeros, and learn which rank was last") {
     if (world.rank() == size / 2) std::this_thread::sleep_for(200ms);
     expect(world.join() == size / 2 && left_pending.handle.poll() && left_pending.get() == 1,
            "the late rank to be last");
+  });
+}
+
+TEST_CASE("beside a rank that has joined, large tensors add up and bad calls say why") {
+  check_ranks(GENERATE(kThreeOnOneHost, kThreeOnTwoHosts), [](Communicator& world) {
+    if (world.rank() != 1) {
+      Ints large(2'500'001);
+      std::iota(large.begin(), large.end(), 0);
+      world.allreduce(large);
+      expect(large[1'500'000] == 3'000'000 && large.back() == 5'000'000, "the sum of two");
+      const auto reduce = [&](int* out) {
+        check(ringrun_allreduce(world.handle(), large.data(), out, 4, RINGRUN_INT32, RINGRUN_SUM));
+      };
+      expect_failure(RINGRUN_INVALID_ARGUMENT, "the output is null", [&] { reduce(nullptr); });
+      if (world.rank() == 0) {
+        expect_failure(RINGRUN_INVALID_ARGUMENT, "overlap", [&] { reduce(&large[1]); });
+      } else {
+        expect_failure(RINGRUN_MISMATCH, "rank 0: allreduce that was refused there",
+                       [&] { reduce(large.data()); });
+      }
+    }
+    world.join();
+  });
+}
+
+TEST_CASE("a steady loop takes no vote, and may still change at any time") {
+  check_ranks(GENERATE(kThreeOnOneHost, kThreeOnTwoHosts), [](Communicator& world) {
+    std::vector<float> first(3);
+    Ints second(70'000);
+    const auto step = [&](const char* name) {
+      std::fill(first.begin(), first.end(), 1);
+      std::fill(second.begin(), second.end(), 2);
+      submit(world, {.name = name},
+             std::vector{UserTensor(first, first), UserTensor(second, second)})
+          .wait();
+      expect(first == std::vector<float>(3, 3) && second == Ints(70'000, 6), "the group's sums");
+    };
+    const auto settle = [&] {
+      for (int count = 0; count < 10; ++count) step("steady");
+    };
+    settle();
+    const uint64_t votes = world.handle()->engine.votes();
+    settle();
+    expect(world.handle()->engine.votes() == votes, "no further vote");
+
+    std::optional<Sum> extra;
+    if (world.rank() == 0) extra.emplace(world, "extra");
+    step("steady");
+    expect((extra ? extra->get() : Sum(world, "extra").get()) == 3, "the extra sum");
+    settle();
+    if (world.rank() == 2) second.pop_back();
+    expect_failure(RINGRUN_MISMATCH, "int32[69999]", [&] { step("steady"); });
+    expect(first == std::vector<float>(3, 1), "an untouched output");
   });
 }
 
