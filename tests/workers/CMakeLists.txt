@@ -12,3 +12,6 @@ target_compile_options(one_allreduce PRIVATE -Wpedantic)
 
 add_executable(collective_loop collective_loop.cpp)
 target_link_libraries(collective_loop PRIVATE ringrun::ringrun ringrun_bench_timing)
+
+add_executable(training_worker training_worker.cpp)
+target_link_libraries(training_worker PRIVATE ringrun::ringrun)
