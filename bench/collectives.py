@@ -19,7 +19,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from bench import libraries
 from bench.launchers import ENVIRONMENT, PEER_PACKAGES
-from bench.libraries import FLOOR, Contender, Work
+from bench.libraries import BARE_SOCKET, FLOORS, Contender, Work
 from tests.testbed import Host, Machine, NamespaceCluster, Sandbox, namespaces_available
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -42,19 +42,20 @@ class Row:
 
 
 ROWS = {
-    "allreduce": Row(Work("allreduce", 1, 2, FINE, OUT), 4 * KIB, shared=True),
-    "in-place": Row(Work("allreduce", 1, 2, FINE, IN), 4 * KIB, shared=True),
+    "allreduce": Row(Work("allreduce", 1, 2, FINE, OUT), 4 * KIB, shared=True, floor=True),
+    "in-place": Row(Work("allreduce", 1, 2, FINE, IN), 4 * KIB, shared=True, floor=True),
     "crowded": Row(Work("allreduce", 1, 8, ((16, 4 * MIB, 8),), OUT)),
     "tcp": Row(
         Work("allreduce", 2, 1, ((8, 512, 8), (4 * KIB, 16 * MIB, 4)), OUT), MIB, floor=True
     ),
-    "2x2": Row(Work("allreduce", 2, 2, ((16, 4 * MIB, 8),), OUT)),
+    "2x2": Row(Work("allreduce", 2, 2, ((16, 4 * MIB, 8),), OUT), floor=True),
     "slow-link": Row(
         Work("allreduce", 2, 1, ((MIB, 16 * MIB, 4),), OUT), floor=True, rate="10gbit"
     ),
     **{
         name + suffix: Row(
-            Work(name, hosts, 2 // hosts, COARSE, IN if name == "broadcast" else OUT)
+            Work(name, hosts, 2 // hosts, COARSE, IN if name == "broadcast" else OUT),
+            floor=name == "broadcast" or (hosts == 1 and name != "reducescatter"),
         )
         for suffix, hosts in (("", 1), ("-tcp", 2))
         for name in ("broadcast", "allgather", "reducescatter", "alltoall")
@@ -71,7 +72,7 @@ def contenders_of(row: Row) -> list[Contender]:
         *([libraries.ringrun(row.work, shared=True)] if row.shared else []),
         *libraries.open_mpi(row.work),
         *libraries.mpich(row.work),
-        *([libraries.bare_socket(row.work)] if row.floor else []),
+        *([libraries.floor(row.work)] if row.floor else []),
     ]
 
 
@@ -116,7 +117,7 @@ def measure(row: Row, rounds: int) -> Times:
         for _ in range(rounds):
             for contender in contenders:
                 # ringrun avoids BBR by itself. The tuned peers and the floor get the same gain.
-                helped = contender.tuned or contender.library == FLOOR
+                helped = contender.tuned or contender.library == BARE_SOCKET
                 for node in nodes:
                     node.sh(f"echo {'reno' if helped and usual == 'bbr' else usual} >{CONGESTION}")
                 run_once(machine, contender, row.work, times)
@@ -137,8 +138,11 @@ def print_row(*cells: str) -> None:
 
 def print_table(name: str, row: Row, times: Times) -> None:
     columns = list(dict.fromkeys(each.library for each in times))
-    ours = [library for library in columns if library not in (*MPIS, FLOOR)]
-    titles = [*(library.replace("ringrun", "Speed-up") for library in ours), "Over their defaults"]
+    ours = [library for library in columns if library not in MPIS]
+    titles = [
+        "Floor's speed-up" if library in FLOORS else library.replace("ringrun", "Speed-up")
+        for library in ours
+    ] + ["Over their defaults"]
     print()
     print_row(f"{name}, µs", *columns, *titles)
     print_row("---", *["--:"] * (len(columns) + len(titles)))

@@ -1,9 +1,9 @@
-"""How ringrun, the MPIs and the bare socket run a collective, each MPI with its best settings."""
+"""How ringrun, the MPIs and the floors run a collective, each MPI with its best settings."""
 
 import os
 import shlex
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.testbed import BUILD, ROOT, program
@@ -11,7 +11,7 @@ from tests.testbed.machine import tool
 
 LOOP_SOURCES = ("cmd/bench/pattern.cpp", "cmd/bench/timing.cpp")
 LOOP_HEADERS = ("cmd/bench/pattern.hpp", "cmd/bench/timing.hpp", "bench/peer.hpp")
-FLOOR = "Bare socket"
+BARE_SOCKET, BARE_COPY = FLOORS = ("Bare socket", "Bare copy")
 
 # Lets malloc keep the MPIs' temporary buffers, which they would otherwise fault in on every call.
 KEEP_BUFFERS = f"env MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_={1 << 30}"
@@ -98,11 +98,14 @@ def ringrun(work: Work, shared: bool = False) -> Contender:
     return Contender("ringrun, shared" if shared else "ringrun", tuple(commands))
 
 
-def bare_socket(work: Work) -> Contender:
+def floor(work: Work) -> Contender:
+    """The least that moving the bytes takes: between two cores, or one rank on each of two hosts."""
+    if work.hosts == 1:
+        copy = build_peer("c++", "bench/bare_copy.cpp")
+        return Contender(BARE_COPY, (f"{copy} {work.peer_arguments}",))
+    launch = launch_with_ringrun(replace(work, slots=1))
     exchange = build_peer("c++", "bench/socket_exchange.cpp")
-    return Contender(
-        FLOOR, (f"{launch_with_ringrun(work)} {exchange} node1 {work.peer_arguments}",)
-    )
+    return Contender(BARE_SOCKET, (f"{launch} {exchange} node1 {work.peer_arguments}",))
 
 
 def mpi(name: str, suffix: str, flags: str, settings: list[str], work: Work) -> list[Contender]:

@@ -1,5 +1,6 @@
 // The floor under an allreduce between two hosts: each sends the other its buffer over one TCP
-// connection, polling, and adds nothing. ringrun starts it as two ranks.
+// connection, polling, and adds nothing. In a broadcast only the first sends. ringrun starts it as
+// two ranks.
 //
 //     socket_exchange HOST_OF_RANK_0 ARGUMENT...    with the arguments that peer.hpp describes
 #include <netdb.h>
@@ -49,7 +50,7 @@ int meet(const char* host, bool listens) {
 // Each end poses as a lone rank. Both then have the same input, which is also the right output.
 class SocketBackend : public Backend {
  public:
-  explicit SocketBackend(int link) : link_(link) {}
+  SocketBackend(int link, bool first) : link_(link), first_(first) {}
 
   int rank() const override { return 0; }
   int size() const override { return 1; }
@@ -60,7 +61,10 @@ class SocketBackend : public Backend {
     for (size_t i = 0; i < figures.size(); ++i) figures[i] = std::max(figures[i], theirs[i]);
   }
 
-  void run(const Call& call) override { exchange(call.in, call.out); }
+  void run(const Call& call) override {
+    if (call.collective != Collective::kBroadcast) return exchange(call.in, call.out);
+    first_ ? exchange(call.in, {}) : exchange({}, call.out);
+  }
 
  private:
   void exchange(std::span<const std::byte> in, std::span<std::byte> out) const {
@@ -74,6 +78,7 @@ class SocketBackend : public Backend {
   }
 
   int link_;
+  bool first_;
 };
 
 }  // namespace
@@ -83,7 +88,7 @@ int main(int argc, char** argv) {
   const char* rank = std::getenv("RINGRUN_RANK");
   if (argc < 5 || rank == nullptr) return 2;
   const bool first = *rank == '0';
-  ringrun::bench::SocketBackend backend(ringrun::bench::meet(argv[1], first));
+  ringrun::bench::SocketBackend backend(ringrun::bench::meet(argv[1], first), first);
   const std::string json = ringrun::bench::measure_peer(backend, {argv + 2, argv + argc});
   if (first) std::puts(json.c_str());
 }
