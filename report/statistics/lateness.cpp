@@ -45,7 +45,7 @@ void Meeting::arrive(size_t rank, double time) {
 void Lateness::add(Meeting& meeting, Burst& burst) {
   std::vector<double>& arrivals = meeting.arrivals;
   if (arrivals.size() < 2) return;
-  if (!continues(burst, meeting)) close(burst);
+  choose_burst(meeting, burst);
   const auto median = arrivals.begin() + (std::ssize(arrivals) - 1) / 2;
   std::nth_element(arrivals.begin(), median, arrivals.end());
   const double delay = meeting.latest - *median;
@@ -66,14 +66,16 @@ void Lateness::add(Meeting& meeting, Burst& burst) {
 }
 
 // A trace does not say when a caller blocked, so this goes by what the caller did next.
-bool Lateness::continues(const Burst& burst, const Meeting& meeting) const {
+void Lateness::choose_burst(const Meeting& meeting, Burst& burst) {
   const double first = *std::min_element(meeting.arrivals.begin(), meeting.arrivals.end());
-  if (first < burst.end_of_longest) return true;
-  if (meeting.tensor && burst.tensors.contains(*meeting.tensor)) return false;
-  if (first < burst.end) return true;
-  // The gradients of one step, each of which was done before the next was computed.
-  return meeting.tensor && known_tensors_.contains(*meeting.tensor) &&
-         first - burst.end > kPromptShare * burst.latest_delay;
+  const bool repeats = meeting.tensor && burst.tensors.contains(*meeting.tensor);
+  if (first < (repeats ? burst.end_of_longest : burst.end)) return;
+  const bool prompt = first - burst.end < kPromptShare * burst.latest_delay;
+  // The gradients of one step, each of which is done before the next has been computed.
+  const bool next_gradient = meeting.tensor && known_tensors_.contains(*meeting.tensor) && !repeats;
+  if (next_gradient && !prompt && !burst.blocking) return;
+  close(burst);
+  burst.blocking = prompt;
 }
 
 void Lateness::close(Burst& burst) {

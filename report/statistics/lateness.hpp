@@ -35,6 +35,7 @@ class Lateness {
     double longest_delay = 0;
     double end_of_longest = end;
     size_t culprit = 0;
+    bool blocking = false;  // It began as soon as the one before had ended.
     std::unordered_set<size_t> tensors;
   };
 
@@ -45,7 +46,8 @@ class Lateness {
   void close(Burst& burst);
 
  private:
-  bool continues(const Burst& burst, const Meeting& meeting) const;
+  // Closes the burst, unless the operation belongs to it.
+  void choose_burst(const Meeting& meeting, Burst& burst);
 
   Summary& summary_;
   std::unordered_set<size_t> known_tensors_;

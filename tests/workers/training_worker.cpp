@@ -1,7 +1,10 @@
 // Sums the named float32 gradients of a model with eight layers, as a training loop does:
 //
-//     training_worker traffic PARAMETERS STEPS     prints what crossed eth0 and its TCP sockets
-//     training_worker late RANK MILLISECONDS STEPS that rank is late once in each step
+//     training_worker traffic PARAMETERS BIAS_PERCENT STEPS
+//     training_worker late RANK MILLISECONDS STEPS
+//
+// The first prints the bytes that eth0 sent and received, and that the rank received over TCP. In
+// the second, one rank is late once in each step.
 #include <linux/tcp.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -21,12 +24,13 @@ using ringrun::Communicator;
 
 class Model {
  public:
-  // Each layer has a small bias, and half of the parameters that the layers before it left.
-  explicit Model(size_t parameters) {
+  // Each layer has half of the parameters that the layers before it left.
+  Model(size_t parameters, size_t bias_percent) {
     for (size_t layer = 1; layer <= kLayers; ++layer) {
       const size_t size = layer == kLayers ? parameters : parameters / 2;
-      gradients_.emplace_back(size / 100, 1);
-      gradients_.emplace_back(size - size / 100, 1);
+      const size_t bias = size * bias_percent / 100;
+      gradients_.emplace_back(bias, 1);
+      gradients_.emplace_back(size - bias, 1);
       parameters -= size;
     }
   }
@@ -74,8 +78,7 @@ std::array<uint64_t, 3> counters(Communicator& world) {
   return counts;
 }
 
-void count_traffic(Communicator& world, size_t parameters, size_t steps) {
-  Model model(parameters);
+void count_traffic(Communicator& world, Model model, size_t steps) {
   model.step(world);  // Opens the connections.
   const auto before = counters(world);
   for (size_t step = 0; step < steps; ++step) model.step(world);
@@ -86,7 +89,7 @@ void count_traffic(Communicator& world, size_t parameters, size_t steps) {
 }
 
 void be_late(Communicator& world, int rank, unsigned milliseconds, size_t steps) {
-  Model model(100'000);
+  Model model(100'000, 1);
   world.barrier();
   for (size_t step = 0; step < steps; ++step) {
     if (world.rank() == rank) usleep(milliseconds * 1000);
@@ -100,7 +103,7 @@ int main(int /*argc*/, char** argv) {
   Communicator world;
   const auto number = [&](size_t index) { return std::stoi(argv[index]); };
   if (std::string(argv[1]) == "traffic") {
-    count_traffic(world, number(2), number(3));
+    count_traffic(world, Model(number(2), number(3)), number(4));
   } else {
     be_late(world, number(2), number(3), number(4));
   }
