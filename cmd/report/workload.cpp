@@ -42,8 +42,8 @@ uint64_t parameter_count(const std::string& text) {
   const double factor = factor_of(text.back());
   const std::string digits = factor > 1 ? text.substr(0, text.size() - 1) : without_grouping(text);
   const double count = parse_number<double>(digits).value_or(0) * factor;
-  if (!(count >= 1 && count <= kMostParameters) ||
-      std::abs(count - std::round(count)) > 1e-15 * count) {
+  const bool is_whole = std::abs(count - std::round(count)) <= 1e-15 * count;
+  if (!is_whole || count < 1 || count > kMostParameters) {
     throw UsageError("--parameters must be a count from 1 to 100T, such as 25.6M or 7B, not {}",
                      in_quotes(text));
   }

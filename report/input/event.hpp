@@ -19,11 +19,11 @@ class Number {
   explicit operator bool() const { return !std::isnan(value_); }
 
   double time(std::string_view field) const {
-    if (!(std::abs(value_) <= kLargest)) reject(field, "a number from -2^53 to 2^53");
+    if (!*this || std::abs(value_) > kLargest) reject(field, "a number from -2^53 to 2^53");
     return value_;
   }
   double amount(std::string_view field) const {
-    if (!(value_ >= 0 && value_ <= kLargest)) reject(field, "a number from 0 to 2^53");
+    if (!*this || value_ < 0 || value_ > kLargest) reject(field, "a number from 0 to 2^53");
     return value_;
   }
   uint64_t whole(std::string_view field) const {

@@ -1,8 +1,8 @@
 #include "report/input/trace_file.hpp"
 
 #include <unistd.h>
-#include <zlib.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "report/limits.hpp"

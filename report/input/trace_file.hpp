@@ -1,13 +1,13 @@
 #pragma once
 
+#include <zlib.h>
+
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "report/input/event_parser.hpp"
-
-struct gzFile_s;
 
 namespace ringrun::report {
 

@@ -33,7 +33,8 @@ void Steps::add(double start, double duration) {
 void StepFinder::observe(size_t tensor, double time) {
   if (tensor >= sightings_.size()) sightings_.resize(tensor + 1);
   Sightings& seen = sightings_[tensor];
-  if (++seen.count > 1 && (!chosen_ || seen.count > 2 * sightings_[*chosen_].count)) {
+  ++seen.count;
+  if (seen.count > 1 && (!chosen_ || seen.count > 2 * sightings_[*chosen_].count)) {
     chosen_ = tensor;
     steps_ = {};
   }

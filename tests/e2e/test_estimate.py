@@ -19,7 +19,7 @@ def estimate(machine, flags):
 
 
 def measure(cluster, layout, parameters, bias_percent, steps, mtu=1500):
-    """For each host: its estimate, and a step's bytes out of its link, into it, and into sockets."""
+    """Each host's estimate, and a step's bytes out of its link, into it, and into sockets."""
     worker = (program("training_worker"), "traffic", parameters, bias_percent, steps)
     ranks = iter(cluster.head.ringrun(f"-H {layout}", *worker).check().by_rank().values())
     flags = f"--parameters {parameters} -H {layout} --mtu {mtu}"

@@ -151,7 +151,9 @@ def test_what_the_figures_lack_is_noted_and_blamed_on_no_rank(local):
     summary = report(local, timeline.events[:-1])
     assert (summary["complete"], summary["straggler"]) == (False, None)
     endings = ["size limit.", ": 2.", ": 1,234.", "end: 1.", "rank 2 died", "blamed: 1."]
-    assert [note[-len(end) :] for note, end in zip(summary["notes"], endings, strict=True)] == endings
+    assert [
+        note[-len(end) :] for note, end in zip(summary["notes"], endings, strict=True)
+    ] == endings
 
 
 class Page(HTMLParser):

@@ -1,4 +1,4 @@
-"""ringrun-report on files as people save them, on files that are no timelines, and at its limits."""
+"""ringrun-report on files as people save them, on other files, and at its limits."""
 
 import gzip
 import json
