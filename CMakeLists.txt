@@ -8,6 +8,7 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(common)
+add_subdirectory(collector)
 add_subdirectory(rendezvous)
 add_subdirectory(runtime)
 add_subdirectory(cache)

@@ -18,6 +18,17 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
   return text;
 }
 
+std::string describe_ranks(std::span<const uint32_t> ranks) {
+  std::vector<std::string> runs;
+  for (size_t index = 0; index < ranks.size(); ++index) {
+    const uint32_t first = ranks[index];
+    while (index + 1 < ranks.size() && ranks[index + 1] == ranks[index] + 1) ++index;
+    const uint32_t last = ranks[index];
+    runs.push_back(first == last ? formatted("{}", first) : formatted("{}-{}", first, last));
+  }
+  return (ranks.size() > 1 ? "ranks " : "rank ") + joined(runs, ", ");
+}
+
 std::string in_quotes(std::string_view text) {
   std::string result = "'";
   for (const char character : text) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,6 +24,9 @@ std::string formatted(fmt::format_string<Args...> pattern, Args&&... arguments) 
 }
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+
+// "rank 1" or "ranks 0, 2-5".
+std::string describe_ranks(std::span<const uint32_t> ranks);
 
 // Text from outside, safe to show: in single quotes, with control characters escaped.
 std::string in_quotes(std::string_view text);

@@ -13,7 +13,7 @@
 // the struct's index in it; see docs/protocol.md.
 namespace ringrun {
 
-inline constexpr uint8_t kProtocolVersion = 1;
+inline constexpr uint8_t kProtocolVersion = 2;
 
 struct Frame {
   uint16_t type = 0;

@@ -136,6 +136,8 @@ class Client::Connection {
         } else if (const auto* question = std::get_if<Question>(&message)) {
           const std::scoped_lock lock(respondent_mutex_);
           send(Answer{question->survey, respondent_ ? respondent_(question->text) : ""});
+        } else if (std::holds_alternative<Summon>(message)) {
+          if (callbacks_.on_summon) callbacks_.on_summon();
         }
       }
     } catch (const Error& error) {
@@ -176,6 +178,8 @@ Client::Client(const Ticket& ticket, Callbacks callbacks)
 Client::~Client() = default;
 
 const Ticket& Client::ticket() const { return connection_->ticket; }
+
+uint32_t Client::round() const { return connection_->round; }
 
 const std::vector<uint32_t>& Client::machine_of_rank() const {
   return connection_->machine_of_rank;

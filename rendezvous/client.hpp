@@ -36,6 +36,8 @@ class Client {
     std::function<void(uint32_t rank)> on_departure;
     // Called at most once. All waiting and later calls of get() and locate() throw Aborted.
     std::function<void(const std::string& reason)> on_abort;
+    // The collector wants a link from this rank.
+    std::function<void()> on_summon;
   };
 
   using Answers = std::map<uint32_t, std::string>;
@@ -49,6 +51,7 @@ class Client {
   Client& operator=(const Client&) = delete;
 
   const Ticket& ticket() const;
+  uint32_t round() const;
   const std::vector<uint32_t>& machine_of_rank() const;
 
   // For a listener of `rank`, bound to the job, the generation and the round.

@@ -62,8 +62,13 @@ struct CloseSurvey {};
 // Asks for Departed about every rank.
 struct WatchAll {};
 
-using FromWorker =
-    std::variant<Join, Put, Get, Locate, Blame, Stall, Survey, Answer, CloseSurvey, WatchAll>;
+// Opens a connection that is for the collector, whose protocol follows.
+struct Divert {
+  uint32_t generation = 0;
+};
+
+using FromWorker = std::variant<Join, Put, Get, Locate, Blame, Stall, Survey, Answer, CloseSurvey,
+                                WatchAll>;
 
 struct Welcome {
   uint32_t round = 0;
@@ -88,6 +93,9 @@ struct Question {
   std::string text;
 };
 
-using ToWorker = std::variant<Welcome, Reply, Departed, Abort, Question>;
+// Asks for a link to the collector.
+struct Summon {};
+
+using ToWorker = std::variant<Welcome, Reply, Departed, Abort, Question, Summon>;
 
 }  // namespace ringrun::rendezvous

@@ -11,6 +11,9 @@
 namespace ringrun::runtime {
 namespace {
 
+using trace::Focus;
+using trace::Kind;
+
 std::vector<uint32_t> all_ranks(const Job& job) {
   std::vector<uint32_t> ranks(job.machine_of_rank().size());
   std::iota(ranks.begin(), ranks.end(), 0);
@@ -67,7 +70,10 @@ void Communicator::run(const Signature& signature, Steps steps, const Splits* sp
   std::string mismatch;
   try {
     if (!collectives_) collectives_ = std::make_unique<Collectives>(*job_, group_);
-    if (steps(*collectives_)) return;
+    if (steps(*collectives_)) {
+      return track_.ledger().count_call(signature, splits != nullptr ? splits->send : Counts());
+    }
+    const trace::Ledger::Overhead overhead(track_.ledger());
     mismatch = explain_mismatch(signature, splits);
   } catch (const PeerLost& lost) {
     job_->abort(lost.rank(), activity(signature, lost.what()));
@@ -87,6 +93,7 @@ void Communicator::allreduce(const void* in, void* out, size_t count, ringrun_dt
   if (op == RINGRUN_ADASUM) return adasum(in, out, {&count, 1}, dtype, scaling);
   const Signature call =
       validate([&] { return allreduce_signature(in, out, count, dtype, op, scaling); });
+  Focus::describe_call(Kind::kAllreduce, dtype, {&count, 1});
   run(call, [&](Collectives& all) {
     if (is_integer_average(dtype, op)) {
       return run_integer_average(all, call, as_bytes(in), count, as_bytes(out), {0, count},
@@ -100,6 +107,7 @@ void Communicator::adasum(const void* in, void* out, Counts tensor_counts, ringr
                           Scaling scaling) {
   const Signature call =
       validate([&] { return adasum_signature(in, out, tensor_counts, dtype, scaling); });
+  Focus::describe_call(Kind::kAdasum, dtype, tensor_counts);
   run(call, [&](Collectives& all) {
     return run_adasum(all, call, as_bytes(in), as_bytes(out), tensor_counts, scaling);
   });
@@ -108,6 +116,7 @@ void Communicator::adasum(const void* in, void* out, Counts tensor_counts, ringr
 void Communicator::allgather(const void* in, void* out, Counts counts, ringrun_dtype dtype) {
   const Signature call =
       validate([&] { return allgather_signature(in, out, counts, dtype, group_.all); });
+  Focus::describe_call(Kind::kAllgather, dtype, counts.subspan(rank(), 1));
   run(call,
       [&](Collectives& all) { return all.allgather(call, as_bytes(in), as_bytes(out), counts); });
 }
@@ -116,6 +125,7 @@ void Communicator::reducescatter(const void* in, void* out, Counts counts, ringr
                                  ringrun_op op, Scaling scaling) {
   const Signature call = validate(
       [&] { return reducescatter_signature(in, out, counts, dtype, op, scaling, group_.all); });
+  Focus::describe_call(Kind::kReducescatter, dtype, counts);
   run(call, [&](Collectives& all) {
     if (is_integer_average(dtype, op)) {
       const Extent own{std::accumulate(counts.begin(), counts.begin() + rank(), size_t{0}),
@@ -131,6 +141,7 @@ void Communicator::alltoall(const void* in, Counts send_counts, void* out, Count
                             ringrun_dtype dtype) {
   const Signature call = validate(
       [&] { return alltoall_signature(in, send_counts, out, receive_counts, dtype, group_.all); });
+  Focus::describe_call(Kind::kAlltoall, dtype, send_counts);
   const Splits splits{send_counts, receive_counts};
   const auto steps = [&](Collectives& all) {
     return all.alltoall(call, as_bytes(in), send_counts, as_bytes(out), receive_counts);
@@ -141,6 +152,7 @@ void Communicator::alltoall(const void* in, Counts send_counts, void* out, Count
 void Communicator::broadcast(void* buffer, size_t count, ringrun_dtype dtype, int root) {
   const Signature call =
       validate([&] { return broadcast_signature(buffer, count, dtype, root, size()); });
+  Focus::describe_call(Kind::kBroadcast, dtype, {&count, 1});
   run(call, [&](Collectives& all) { return all.broadcast(call, as_bytes(buffer)); });
 }
 

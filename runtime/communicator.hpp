@@ -15,6 +15,7 @@
 #include "runtime/group.hpp"
 #include "runtime/job.hpp"
 #include "runtime/signature.hpp"
+#include "runtime/trace/track.hpp"
 
 namespace ringrun::runtime {
 
@@ -36,6 +37,7 @@ class Communicator {
   uint32_t size() const { return group_.all.size(); }
   const Group& group() const { return group_; }
   const std::shared_ptr<Job>& job() const { return job_; }
+  trace::Track& track() { return track_; }
 
   void barrier() { agree({.collective = Collective::kBarrier}); }
   void allreduce(const void* in, void* out, size_t count, ringrun_dtype dtype, ringrun_op op,
@@ -111,6 +113,7 @@ class Communicator {
 
   std::shared_ptr<Job> job_;
   Group group_;
+  trace::Track track_{job_->tracer().recorder(), job_->tracer().meter(), group_};
   std::unique_ptr<Collectives> collectives_;
   std::atomic<bool> busy_ = false;
   uint64_t tag_ = 0;

@@ -12,13 +12,15 @@ unsigned fork_depth() {
   return depth;
 }
 
-Job::Job(const std::optional<rendezvous::Ticket>& ticket) : forks_at_birth_(fork_depth()) {
+Job::Job(const std::optional<rendezvous::Ticket>& ticket) : forks_at_birth_(fork_depth()), tracer_(ticket) {
   if (!ticket) return;
   client_.emplace(*ticket,
                   rendezvous::Client::Callbacks{
                       .on_departure = [this](uint32_t rank) { monitor_.record_departure(rank); },
                       .on_abort = [this](const std::string& why) { monitor_.record_abort(why); },
+                      .on_summon = [this] { tracer_.on_summon(); },
                   });
+  tracer_.on_joined(client_->round());
   machine_of_rank_ = client_->machine_of_rank();
   switchboard_.emplace(*client_, monitor_);
 }

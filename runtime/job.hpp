@@ -7,6 +7,7 @@
 
 #include "rendezvous/client.hpp"
 #include "runtime/monitor.hpp"
+#include "runtime/trace/tracer.hpp"
 #include "runtime/transport/switchboard.hpp"
 
 namespace ringrun::runtime {
@@ -23,6 +24,7 @@ class Job {
   uint32_t rank() const { return client_ ? client_->ticket().rank : 0; }
   const std::vector<uint32_t>& machine_of_rank() const { return machine_of_rank_; }
   Monitor& monitor() { return monitor_; }
+  trace::Tracer& tracer() { return tracer_; }
 
   // A job without a ticket has neither of these, and no peer to need them for.
   rendezvous::Client& client() { return client_.value(); }
@@ -41,6 +43,7 @@ class Job {
   unsigned forks_at_birth_;
   std::vector<uint32_t> machine_of_rank_{0};
   Monitor monitor_;
+  trace::Tracer tracer_;
   std::optional<rendezvous::Client> client_;
   std::optional<Switchboard> switchboard_;
 };

@@ -236,17 +236,6 @@ std::string_view name_of(Collective collective) {
   return kNames.at(static_cast<size_t>(collective));
 }
 
-std::string describe_ranks(std::span<const uint32_t> ranks) {
-  std::vector<std::string> runs;
-  for (size_t index = 0; index < ranks.size(); ++index) {
-    const uint32_t first = ranks[index];
-    while (index + 1 < ranks.size() && ranks[index + 1] == ranks[index] + 1) ++index;
-    const uint32_t last = ranks[index];
-    runs.push_back(first == last ? formatted("{}", first) : formatted("{}-{}", first, last));
-  }
-  return (ranks.size() > 1 ? "ranks " : "rank ") + joined(runs, ", ");
-}
-
 std::string describe_calls(std::span<const std::string> calls, std::span<const uint32_t> ranks) {
   std::vector<std::string> parts;
   for (auto call = calls.begin(); call != calls.end(); ++call) {

@@ -72,9 +72,6 @@ Signature broadcast_signature(const void* buffer, size_t count, ringrun_dtype dt
 
 std::string_view name_of(Collective collective);
 
-// "rank 1" or "ranks 0, 2-5".
-std::string describe_ranks(std::span<const uint32_t> ranks);
-
 // Says who called what, given each call in words and the rank that made it.
 std::string describe_calls(std::span<const std::string> calls, std::span<const uint32_t> ranks);
 

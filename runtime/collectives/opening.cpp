@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/errors.hpp"
+#include "runtime/trace/track.hpp"
 
 namespace ringrun::runtime {
 namespace {
@@ -71,7 +72,9 @@ bool Opening::run(const Signature& signature, Bytes own, const Reduction* reduct
     arena_->await_letter(0);
     outcome_ = arena_->letter(0);
   }
-  return outcome_.envelope.unanimous != 0 && is_balanced(outcome_.envelope.signature);
+  const bool agreed = outcome_.envelope.unanimous != 0 && is_balanced(outcome_.envelope.signature);
+  trace::Focus::end_opening(agreed, transport_ != nullptr && outcome_.envelope.payload_size > 0);
+  return agreed;
 }
 
 Envelope Opening::read_letters(const Arena::Letter& own) {
@@ -142,8 +145,8 @@ void Opening::settle_among_leaders(const Reduction* reduction) {
 }
 
 void Opening::post_frame(uint32_t leader) {
-  transport_->post(group_.leaders.ranks[leader],
-                   std::as_bytes(std::span(ours_.get(), 1)).first(frame_size(ours_->envelope)));
+  const Bytes frame = std::as_bytes(std::span(ours_.get(), 1)).first(frame_size(ours_->envelope));
+  transport_->post_framed(group_.leaders.ranks[leader], frame, sizeof(Envelope));
 }
 
 void Opening::receive_frame(uint32_t leader, Frame& frame) {

@@ -102,7 +102,9 @@ bool HostSteps::allreduce(const std::byte* in, Parts parts, std::byte* out,
       copy({arena_.cell(me, round, other), chunk.size}, out + chunk.offset);
     }
   };
-  return run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, collect);
+  if (!run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, collect)) return false;
+  arena_.sent().add_for_others([&](uint32_t other) { return parts[other].size + parts[me].size; });
+  return true;
 }
 
 bool HostSteps::reduce(const std::byte* in, Parts parts, std::byte* own_result,
@@ -113,7 +115,9 @@ bool HostSteps::reduce(const std::byte* in, Parts parts, std::byte* own_result,
     std::byte* result = own_result + (chunk.offset - parts[arena_.me()].offset);
     reduction.apply(stage, inputs_, {&result, 1}, chunk.size);
   };
-  return run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, nullptr);
+  if (!run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, nullptr)) return false;
+  arena_.sent().add_for_others([&](uint32_t other) { return parts[other].size; });
+  return true;
 }
 
 bool HostSteps::share(const std::byte* own_part, Parts parts, std::byte* out, const Open& open) {
@@ -135,7 +139,9 @@ bool HostSteps::share(const std::byte* own_part, Parts parts, std::byte* out, co
            out + chunk.offset);
     }
   };
-  return run_rounds(open, largest_of(parts), chunk_size, fill, use, nullptr);
+  if (!run_rounds(open, largest_of(parts), chunk_size, fill, use, nullptr)) return false;
+  arena_.sent().add_for_others([&](uint32_t /*other*/) { return parts[me].size; });
+  return true;
 }
 
 bool HostSteps::exchange(const std::byte* in, Parts sent, std::byte* out, Parts received,
@@ -148,7 +154,9 @@ bool HostSteps::exchange(const std::byte* in, Parts sent, std::byte* out, Parts 
       copy({arena_.cell(other, round, me), chunk.size}, out + chunk.offset);
     }
   };
-  return run_rounds(open, largest, arena_.cell_size(), fill, use, nullptr);
+  if (!run_rounds(open, largest, arena_.cell_size(), fill, use, nullptr)) return false;
+  arena_.sent().add_for_others([&](uint32_t other) { return sent[other].size; });
+  return true;
 }
 
 }  // namespace ringrun::runtime

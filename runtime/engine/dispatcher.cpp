@@ -4,6 +4,7 @@
 
 #include "runtime/errors.hpp"
 #include "runtime/reduce/types.hpp"
+#include "runtime/trace/track.hpp"
 
 namespace ringrun::engine {
 namespace {
@@ -81,7 +82,9 @@ void Dispatcher::dispatch(std::span<Operation* const> operations, size_t fusion_
     }
   }
   for (Bucket& bucket : std::span(buckets_).first(used_)) flush(bucket);
-  if (blocking != nullptr) attempt({&blocking, 1}, *blocking->call);
+  if (blocking == nullptr) return;
+  const trace::Focus focus(blocking->span.get());
+  attempt({&blocking, 1}, *blocking->call);
 }
 
 Dispatcher::Bucket& Dispatcher::bucket_for(const Recipe& recipe, ringrun_dtype dtype) {
@@ -112,6 +115,7 @@ void Dispatcher::add(Operation& operation, const Tensor& tensor, size_t fusion_t
   transfer.count = tensor.count();
   transfer.attachment = operation.attachment.get();
   transfer.beside_joined = operation.beside_joined;
+  transfer.span = operation.span.get();
   if (tensor.division) {
     transfer.counts = tensor.division->counts;
     transfer.receive_counts = tensor.division->receive_counts;

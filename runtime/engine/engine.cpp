@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/thread.hpp"
+#include "runtime/engine/spans.hpp"
 
 namespace ringrun::engine {
 namespace {
@@ -73,6 +74,7 @@ void Engine::submit(Operation& operation, const ringrun_request& request, bool a
     operation.key = mixed(mixed(0, kUnnamedSeed), number);
   }
   prepare(operation, request);
+  if (peers_.track().recorder().is_active()) open_span(peers_.track(), operation);
   enqueue(operation, at_once);
 }
 
@@ -128,6 +130,7 @@ uint32_t Engine::join() {
   rounds_.note_join();
   Operation operation{.kind = Kind::kJoin, .key = kJoinKey};
   operation.set_name("join");
+  operation.span = peers_.track().open_call("join");
   enqueue(operation, true);
   wait(operation);
   operation.throw_if_failed();
@@ -156,7 +159,7 @@ void Engine::release(uint32_t states) {
 }
 
 void Engine::call_in_turn(const char* name, const ringrun_request* equivalent,
-                          const std::function<void()>& call) {
+                          const std::function<void()>& call, trace::SpanPtr span) {
   release(kDirect);
   Operation operation{.kind = Kind::kCall, .key = kCallKey, .call = &call};
   operation.set_name(name);
@@ -167,6 +170,7 @@ void Engine::call_in_turn(const char* name, const ringrun_request* equivalent,
     operation.refusal = std::current_exception();
   }
   operation.form = 0;  // It compares its arguments with the other ranks' itself, too.
+  adopt_span(operation, std::move(span));
   enqueue(operation, true);
   wait(operation);
   // Beside ranks that have joined, the call itself was not made, and so could not say why.
@@ -237,6 +241,7 @@ void Engine::drive(Lock& lock) {
     fresh_.clear();
     lock.unlock();
     const std::vector<Operation*> finished = rounds_.run();
+    finish_spans(peers_.track(), finished);
     lock.lock();
     for (Operation* operation : finished) finish(*operation);
   } catch (...) {
@@ -246,6 +251,7 @@ void Engine::drive(Lock& lock) {
     fresh_.clear();
     for (const auto& [key, operation] : std::exchange(in_flight_, {})) {
       operation->fail(failure);
+      finish_spans(peers_.track(), {&operation, 1});
       finish(*operation);
     }
   }

@@ -46,10 +46,12 @@ class Engine final : private Watched {
   template <class Call>
   void call(const char* name, const ringrun_request* equivalent, const Call& call) {
     const Caller caller(*this, name);
+    trace::Track& track = peers_.track();
+    trace::SpanPtr span = track.open_call(name);
     if (caller.direct) {
       try {
         rounds_.count_turn();
-        return call();
+        return track.make_call(span, call);
       } catch (const runtime::Mismatch&) {
         // Other ranks may be in a round. If the call itself is at fault, it fails again below.
       } catch (const runtime::InvalidArgument&) {
@@ -58,7 +60,7 @@ class Engine final : private Watched {
         throw_interruption(name);
       }
     }
-    call_in_turn(name, equivalent, std::cref(call));
+    call_in_turn(name, equivalent, std::cref(call), std::move(span));
   }
 
   // Adds zeros to the other ranks' allreduces until all have joined. Returns the last to do so.
@@ -90,7 +92,7 @@ class Engine final : private Watched {
   void throw_interruption(std::string_view activity);
   void release(uint32_t states);
   void call_in_turn(const char* name, const ringrun_request* equivalent,
-                    const std::function<void()>& call);
+                    const std::function<void()>& call, trace::SpanPtr span);
   void prepare(Operation& operation, const ringrun_request& request);
   void enqueue(Operation& operation, bool at_once);
 

@@ -8,6 +8,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/trace/span.hpp"
+
 namespace ringrun::engine {
 
 // What an executor keeps for an operation between admit() and deliver(), such as events. It may be
@@ -31,6 +33,7 @@ struct Transfer {
   // The operation's, and so shared by the tensors of a group. Null on a rank that has joined.
   Attachment* attachment = nullptr;
   bool beside_joined = false;  // Some rank adds zeros.
+  trace::Span* span = nullptr;  // The operation's, if it is recorded.
 };
 
 // Tensors that may travel as one message: the same list on every rank, with outputs allocated. It

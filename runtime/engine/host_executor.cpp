@@ -16,6 +16,7 @@ using runtime::copy;
 using runtime::kKiB;
 using runtime::kMiB;
 using runtime::SharedHeap;
+using trace::Stage;
 using Transfers = std::span<const Transfer>;
 
 // Between hosts, each message costs round trips that only size makes up for.
@@ -123,14 +124,19 @@ void HostExecutor::run_alone(const Batch& batch, const Transfer& transfer) {
   if (transfer.beside_joined && size > kMostZeros && batch.op != RINGRUN_ADASUM) {
     return run_in_slices(batch, transfer);
   }
+  trace::Focus focus(Transfers(&transfer, 1), runtime::size_of(batch.dtype));
   Transfer whole = transfer;
   std::vector<std::byte> zeros;
   if (batch.collective == RINGRUN_BROADCAST) {
-    if (peers_.rank() == batch.root) copy({whole.in, size}, whole.out);
+    if (peers_.rank() == batch.root && whole.in != whole.out) {
+      focus.enter(Stage::kCopyIn);
+      copy({whole.in, size}, whole.out);
+    }
   } else if (whole.in == nullptr && size > 0) {
     zeros.resize(size);
     whole.in = whole.out = zeros.data();
   }
+  focus.communicate();
   communicate(batch, whole, {&whole.count, 1});
 }
 
@@ -142,6 +148,7 @@ void HostExecutor::run_in_slices(const Batch& batch, const Transfer& transfer) {
     const auto [offset, size] = whole.chunk(index, kMostZeros);
     Transfer slice{.count = size / width};
     if (transfer.in != nullptr) slice = {transfer.in + offset, transfer.out + offset, slice.count};
+    slice.span = transfer.span;
     run_alone(batch, slice);
   }
 }
@@ -157,10 +164,14 @@ void HostExecutor::run_packed(const Batch& batch, Transfers transfers) {
     for (size_t member = 0; member < counts.size(); ++member) counts[member] += each.counts[member];
     if (batch.op == RINGRUN_ADASUM) parts.push_back(each.count);
   }
+  trace::Focus focus(transfers, runtime::size_of(batch.dtype));
   if (batch.collective != RINGRUN_BROADCAST || peers_.rank() == batch.root) {
+    focus.enter(Stage::kCopyIn);
     pack(batch, transfers, buffers_.get());
   }
+  focus.communicate();
   communicate(batch, whole, parts);
+  focus.enter(Stage::kCopyOut);
   unpack(batch, transfers, whole.out, peers_.rank());
 }
 

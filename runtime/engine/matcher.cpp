@@ -109,6 +109,7 @@ uint64_t digest_of(Open operations) {
 Match match(Communicator& peers, Open open, bool joined) {
   const Communicator::Purpose purpose(
       peers, kVoteTag, [&] { return open.empty() ? "join" : open.front()->label(); });
+  const trace::Ledger::Overhead overhead(peers.track().ledger());
   Lister lister{Standing::kActive, static_cast<uint32_t>(open.size()), peers.rank()};
   if (joined) lister.standing = open.empty() ? Standing::kJoined : Standing::kJoinedWithWork;
   Ballot ballot = ballot_for(open, joined);
@@ -127,6 +128,7 @@ Match match(Communicator& peers, Open open, bool joined) {
 }
 
 uint32_t latest_rank(Communicator& peers, std::chrono::nanoseconds waited) {
+  const trace::Ledger::Overhead overhead(peers.track().ledger());
   const auto microseconds = static_cast<uint64_t>(waited.count()) / 1000;
   const uint64_t word = microseconds << kMemberBits | peers.rank();
   return peers.group().all.ranks[vote(peers, {.lister = word}).lister & kMemberMask];

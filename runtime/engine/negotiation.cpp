@@ -132,7 +132,7 @@ std::optional<std::string> objection(const Opinions& opinions, const runtime::Te
                                             first.recipe->collective == RINGRUN_BARRIER);
   if (opinions.joined.empty() || takes_zeros) return std::nullopt;
   return formatted("{} cannot run, since {} called join; only allreduce and barrier can",
-                   first.label, runtime::describe_ranks(opinions.joined));
+                   first.label, describe_ranks(opinions.joined));
 }
 
 void stand_in(Operation& operation, const Description& description) {

@@ -90,6 +90,7 @@ struct Operation {
   ringrun_allocator allocate = nullptr;
   void* context = nullptr;
   std::unique_ptr<Attachment> attachment;
+  trace::SpanPtr span;
   // Makes a blocking call. Beside ranks that have joined, only its recipe can run, if it has one.
   const std::function<void()>* call = nullptr;
   bool has_recipe = false;

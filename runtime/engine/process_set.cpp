@@ -42,12 +42,13 @@ std::vector<uint32_t> agree_on_members(runtime::Communicator& world, const int* 
   });
   const runtime::Communicator::Purpose purpose(world, kProcessSetTag,
                                                [] { return "add_process_set"; });
+  const trace::Ledger::Overhead overhead(world.track().ledger());
   const uint64_t digest = std::accumulate(members.begin(), members.end(), kProcessSetTag, mixed);
   std::array<uint64_t, 2> least{digest, ~digest};
   world.allreduce(least.data(), least.data(), least.size(), RINGRUN_UINT64, RINGRUN_MIN);
   if (least[0] != ~least[1]) {
     throw runtime::Mismatch("process set: the ranks passed different lists; this one has {}",
-                            runtime::describe_ranks(members));
+                            describe_ranks(members));
   }
   return members;
 }

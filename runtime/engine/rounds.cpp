@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/interrupt.hpp"
+#include "runtime/engine/spans.hpp"
 
 namespace ringrun::engine {
 namespace {
@@ -28,6 +29,7 @@ Rounds::Rounds(Communicator& peers, Executor& device, size_t fusion_threshold)
       fusion_threshold_(fusion_threshold) {}
 
 void Rounds::add(std::span<Operation* const> operations) {
+  mark_waiting(peers_.track(), operations);
   for (Operation* operation : operations) {
     if (operation->kind == Operation::Kind::kJoin) {
       join_ = operation;
@@ -38,9 +40,12 @@ void Rounds::add(std::span<Operation* const> operations) {
 }
 
 std::vector<Operation*> Rounds::run() {
+  trace::Track& track = peers_.track();
+  if (track.recorder().marks_cycles()) track.recorder().mark_cycle();
   if (std::exchange(stuck_, false)) {
     doorbell_->ring();
   } else if (expects_agreement() && try_without_vote()) {
+    number(track, open_);
     return std::exchange(open_, {});
   }
 
@@ -48,11 +53,14 @@ std::vector<Operation*> Rounds::run() {
   rounds_in_agreement_ = match.unanimous ? rounds_in_agreement_ + 1 : 0;
   if (match.all_joined) {
     last_to_join_ = latest_rank(peers_, Clock::now() - joined_at_);
+    mark_met(track, {&join_, 1});
     return {std::exchange(join_, nullptr)};
   }
   if (!std::exchange(threshold_agreed_, true)) {
+    const trace::Ledger::Overhead overhead(track.ledger());
     peers_.allreduce(&fusion_threshold_, &fusion_threshold_, 1, RINGRUN_UINT64, RINGRUN_MIN);
   }
+  mark_met(track, match.ready);
   dispatcher_.run(match.ready, fusion_threshold_);
   if (match.stuck && !doorbell_) doorbell_.emplace(*peers_.job(), peers_.group());
   stuck_ = match.stuck;
@@ -75,6 +83,7 @@ bool Rounds::expects_agreement() const {
 bool Rounds::try_without_vote() {
   const Communicator::Purpose purpose(peers_, digest_of(open_), [&] { return open_[0]->label(); });
   count_turn();
+  const trace::Focus focus(trace::Focus::Meeting{}, open_);
   if (dispatcher_.try_to_run(open_, fusion_threshold_)) return true;
   open_[0]->hurried = false;
   rounds_in_agreement_ = 0;

@@ -7,17 +7,17 @@
 #include "common/fd.hpp"
 #include "common/thread.hpp"
 #include "common/wire.hpp"
-#include "runtime/signature.hpp"
 
 namespace ringrun::engine {
 namespace {
 
 using rendezvous::Client;
-using runtime::describe_ranks;
 
 constexpr std::chrono::milliseconds kInterval{500};
 constexpr std::chrono::seconds kTimeToAnswer{1};
 constexpr size_t kMostOperationsAskedAbout = 64;
+constexpr size_t kMostOperationsInHangReport = 100'000;
+constexpr std::chrono::seconds kTimeForHangReport{2};
 
 struct Question {
   uint32_t group = 0;
@@ -95,6 +95,7 @@ struct Watchdog::Inquiry {
 
 Watchdog::Watchdog(std::shared_ptr<runtime::Job> job, const Settings& settings)
     : job_(std::move(job)), settings_(settings) {
+  job_->tracer().set_witness([this] { return describe_sets(); });
   if (job_->machine_of_rank().size() == 1) return;
   job_->client().answer_with([this](const std::string& question) { return answer(question); });
   thread_ = background_thread([this] {
@@ -107,6 +108,7 @@ Watchdog::Watchdog(std::shared_ptr<runtime::Job> job, const Settings& settings)
 }
 
 Watchdog::~Watchdog() {
+  job_->tracer().set_witness({});
   if (!thread_.joinable()) return;
   job_->client().answer_with({});
   {
@@ -219,7 +221,10 @@ void Watchdog::inquire(const Inquiry& inquiry) {
     write_all(STDERR_FILENO, formatted("ringrun: stalled {}: {}\n", when, line));
   }
   const auto& late = findings.silent.empty() ? findings.missing.front() : findings.silent;
-  if (!inquiry.is_fatal || late.empty()) return;
+  const bool shuts_down = inquiry.is_fatal && !late.empty();
+  // The abort would end the waits that the report is about.
+  job_->tracer().report_stall(shuts_down ? kTimeForHangReport : std::chrono::seconds(0));
+  if (!shuts_down) return;
   job_->monitor().record_abort(client.report_stall(
       late.front(), formatted("{} {} (HOROVOD_STALL_SHUTDOWN_TIME_SECONDS)", when, lines.front())));
 }
@@ -252,6 +257,30 @@ std::string Watchdog::answer(const std::string& text) {
   const bool waits_alike = answer.has.at(0) != 0 && (activity.joined || !question.from_joined);
   if (question.for_report && waits_alike) record.reported_at = now_ + kInterval;
   return wire::encode(answer);
+}
+
+std::vector<collector::SetState> Watchdog::describe_sets() {
+  const std::lock_guard lock(mutex_);
+  std::vector<collector::SetState> sets;
+  for (const auto& [id, record] : records_) {
+    const Activity activity = record.engine->activity(kMostOperationsInHangReport);
+    collector::SetState& set = sets.emplace_back(collector::SetState{id});
+    if (id != 0) set.ranks = record.engine->group().all.ranks;
+    set.joined = activity.joined;
+    for (const Activity::Pending& each : activity.oldest) {
+      const std::string label = record.engine->label(each.key);
+      if (label.empty()) continue;
+      // All blocking calls have one key, and a barrier is not a join.
+      set.keys.push_back(std::hash<std::string>()(label));
+      const auto seen = record.first_seen.find(each.serial);
+      if (seen == record.first_seen.end() && set.oldest.size() >= kMostOperationsAskedAbout) continue;
+      const Seconds waited = seen == record.first_seen.end() ? Seconds() : now_ - seen->second;
+      set.oldest.push_back(
+          {set.keys.back(), label, std::chrono::duration_cast<std::chrono::milliseconds>(waited)});
+    }
+    std::sort(set.keys.begin(), set.keys.end());
+  }
+  return sets;
 }
 
 }  // namespace ringrun::engine

@@ -76,6 +76,7 @@ class Watchdog {
   void inquire(const Inquiry& inquiry);
   bool still_holds(const Inquiry& inquiry);
   std::string answer(const std::string& text);
+  std::vector<collector::SetState> describe_sets();
 
   std::shared_ptr<runtime::Job> job_;
   Settings settings_;

@@ -40,6 +40,7 @@ size_t payloads_size(uint32_t members) { return size_t{members} * 2 * kLargestPa
 Arena::Arena(Job& job, const Group& group)
     : monitor_(job.monitor()),
       host_(group.host),
+      sent_(job.tracer().meter().ledger(group.id), host_),
       spans_hosts_(group.spans_hosts()),
       cell_size_(cell_size_for(size())),
       memory_(map_common_memory(
@@ -113,6 +114,10 @@ void Arena::post(const Letter& letter) {
   mail.envelope = envelope;
   mail.call = call_;
   desk.bell.ring();
+  // After the bell, while the others' letters are on their way.
+  const size_t bytes = envelope.payload_size;
+  if (spans_hosts_ && me() != 0) return sent_.add_for_leader(bytes, sizeof(Envelope));
+  sent_.add_for_others([&](uint32_t /*member*/) { return bytes; }, sizeof(Envelope));
 }
 
 void Arena::await_letter(uint32_t member) {

@@ -50,6 +50,8 @@ class Arena {
 
   uint32_t size() const { return host_.size(); }
   uint32_t me() const { return host_.me; }
+  // Letters are counted here, and bulk data by whoever moves it.
+  trace::HostCounters& sent() { return sent_; }
 
   // Every member calls next_call() and post() once per call. A letter stays readable until its
   // reader posts again.
@@ -109,6 +111,7 @@ class Arena {
 
   Monitor& monitor_;
   const Team& host_;
+  trace::HostCounters sent_;
   bool spans_hosts_;
   size_t cell_size_;
   Mapping memory_;

@@ -56,9 +56,10 @@ TcpTransport::~TcpTransport() {
   }
 }
 
-void TcpTransport::post(uint32_t to, Bytes bytes) {
+void TcpTransport::post_framed(uint32_t to, Bytes bytes, size_t framing) {
   if (bytes.empty()) return;
   Link& link = link_to(to);
+  link.sent->add(bytes.size() - framing, framing);
   if (link.unsent.empty()) backlog_.push_back(&link);
   link.unsent.push_back(bytes);
   backlog_size_ += bytes.size();
@@ -91,6 +92,7 @@ TcpTransport::Link& TcpTransport::link_to(uint32_t peer) {
   Link& link = entry->second;
   if (!is_new) return link;
   link.peer = peer;
+  link.sent = &job_.tracer().meter().ledger(group_).counter(peer, trace::Via::kTcp);
   if (peer < job_.rank()) {
     link.socket = job_.switchboard().dial(peer, group_);
     configure(link.socket);

@@ -18,7 +18,7 @@ class TcpTransport final : public Transport {
   TcpTransport(Job& job, uint32_t group);
   ~TcpTransport() override;
 
-  void post(uint32_t to, Bytes bytes) override;
+  void post_framed(uint32_t to, Bytes bytes, size_t framing) override;
   size_t receive_at_least(uint32_t from, MutableBytes room, size_t least) override;
   void put_back(uint32_t from, Bytes bytes) override;
   void drain_to(size_t unsent) override;
@@ -29,6 +29,7 @@ class TcpTransport final : public Transport {
     Fd socket;  // None until the peer has dialled.
     std::deque<Bytes> unsent;
     std::vector<std::byte> early;
+    trace::Ledger::Counter* sent = nullptr;
   };
 
   Link& link_to(uint32_t peer);

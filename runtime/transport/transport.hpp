@@ -13,7 +13,9 @@ class Transport {
   virtual ~Transport() = default;
 
   // Queues bytes without waiting for the peer. They must stay unchanged until they have been sent.
-  virtual void post(uint32_t to, Bytes bytes) = 0;
+  void post(uint32_t to, Bytes bytes) { post_framed(to, bytes, 0); }
+  // The same, where `framing` of the bytes count as protocol.
+  virtual void post_framed(uint32_t to, Bytes bytes, size_t framing) = 0;
 
   // Receives at least `least` bytes and returns how many. Keeps sending what was posted meanwhile.
   virtual size_t receive_at_least(uint32_t from, MutableBytes room, size_t least) = 0;

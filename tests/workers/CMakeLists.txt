@@ -15,3 +15,6 @@ target_link_libraries(collective_loop PRIVATE ringrun::ringrun ringrun_bench_tim
 
 add_executable(training_worker training_worker.cpp)
 target_link_libraries(training_worker PRIVATE ringrun::ringrun)
+
+add_executable(trace_worker trace_worker.cpp)
+target_link_libraries(trace_worker PRIVATE ringrun::ringrun)

@@ -1,0 +1,91 @@
+#include "collector/traffic_account.hpp"
+
+#include <algorithm>
+
+#include "common/format.hpp"
+
+namespace ringrun::collector {
+namespace {
+
+constexpr size_t kMostHostsShown = 16;
+
+size_t index_of(Via via) { return static_cast<size_t>(via); }
+
+std::string in_units(uint64_t bytes) {
+  if (bytes < 1000) return formatted("{} B", bytes);
+  auto value = static_cast<double>(bytes) / 1000;
+  std::string_view prefixes = "kMGTPE";
+  for (; value >= 999.995; value /= 1000) prefixes.remove_prefix(1);
+  return formatted("{:.2f} {}B", value, prefixes.front());
+}
+
+bool is_empty(const TrafficAccount::Bytes& bytes) { return bytes.payload + bytes.protocol == 0; }
+
+}  // namespace
+
+TrafficAccount::Bytes& TrafficAccount::Bytes::operator+=(const Bytes& more) {
+  payload += more.payload;
+  protocol += more.protocol;
+  return *this;
+}
+
+void TrafficAccount::add(const Source& source, const Traffic& traffic) {
+  HostTotal& host = hosts_.try_emplace(source.host, HostTotal{source.rank}).first->second;
+  host.first_rank = std::min(host.first_rank, source.rank);
+  for (const Sent& sent : traffic.sent) {
+    const Bytes bytes{sent.payload, sent.protocol};
+    total_.at(index_of(sent.via)) += bytes;
+    host.sent.at(index_of(sent.via)) += bytes;
+    routes_[{source.rank, sent.to, sent.via}] += bytes;
+  }
+  minimum_[index_of(Via::kSharedMemory)] += traffic.least_within_hosts;
+  minimum_[index_of(Via::kTcp)] += traffic.least_between_hosts;
+}
+
+std::vector<TrafficAccount::Host> TrafficAccount::hosts() const {
+  std::multimap<uint32_t, Host> by_rank;
+  for (const auto& [name, host] : hosts_) by_rank.emplace(host.first_rank, Host{name, host.sent});
+  std::vector<Host> hosts;
+  hosts.reserve(by_rank.size());
+  for (const auto& [rank, host] : by_rank) hosts.push_back(host);
+  return hosts;
+}
+
+std::string TrafficAccount::table() const {
+  if (routes_.empty()) return "traffic: the ranks sent nothing through ringrun's library";
+  size_t width = 0;
+  for (const auto& [name, host] : hosts_) width = std::max(width, name.size());
+  width = std::max<size_t>(width + 7, 28);
+  const auto row = [&](std::string_view title, const Bytes& bytes) {
+    return formatted("\n  {:{}} {:>10} {:>10}", title, width, in_units(bytes.payload),
+                     in_units(bytes.protocol));
+  };
+  std::string text = formatted("traffic\n  {:{}} {:>10} {:>10} {:>10} {:>13}", "", width, "payload",
+                               "protocol", "minimum", "sent/minimum");
+  for (const auto& [via, title] : {std::pair{Via::kTcp, "between hosts, by TCP"},
+                                   {Via::kSharedMemory, "within hosts, shared memory"},
+                                   {Via::kNccl, "NCCL (computed, not counted)"}}) {
+    const size_t index = index_of(via);
+    const Bytes& total = total_[index];
+    if (is_empty(total)) continue;
+    text += row(title, total);
+    if (via != Via::kNccl && minimum_.at(index) > 0) {
+      text += formatted(" {:>10} {:>13.3f}", in_units(minimum_.at(index)),
+                        static_cast<double>(total.payload + total.protocol) /
+                            static_cast<double>(minimum_.at(index)));
+    }
+    if (hosts_.size() == 1) continue;
+    std::vector<Host> busiest = hosts();
+    std::stable_sort(busiest.begin(), busiest.end(), [&](const Host& a, const Host& b) {
+      return hosts_.size() > kMostHostsShown && a.sent[index].payload > b.sent[index].payload;
+    });
+    busiest.resize(std::min(busiest.size(), kMostHostsShown));
+    for (const Host& host : busiest) text += row("  from " + host.name, host.sent[index]);
+    if (const size_t more = hosts_.size() - busiest.size(); more > 0) {
+      text += formatted("\n    and {} more, none of which sent more", more);
+    }
+  }
+  return text;
+}
+
+}  // namespace ringrun::collector
