@@ -17,6 +17,7 @@ add_subdirectory(report)
 add_subdirectory(cmd/ringrun)
 add_subdirectory(cmd/bench)
 add_subdirectory(cmd/report)
+add_subdirectory(python)
 add_subdirectory(bench)
 add_subdirectory(examples)
 

@@ -1,0 +1,1 @@
+from ringrun import HorovodInternalError as HorovodInternalError

@@ -1,0 +1,1 @@
+from ringrun import run as run

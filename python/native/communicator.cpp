@@ -1,0 +1,67 @@
+#include "python/native/communicator.hpp"
+
+#include <ringrun/cuda.h>
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+namespace ringrun::python {
+
+std::shared_ptr<Communicator> Communicator::join_job() {
+  Waiters waiters;
+  std::shared_ptr<Communicator> world;
+  wait_for(waiters, [&] {
+    ringrun_comm* comm = nullptr;
+    const ringrun_status status = ringrun_init(&comm);
+    if (comm != nullptr) world = std::make_shared<Communicator>(comm);
+    return status;
+  });
+  return world;
+}
+
+Communicator::~Communicator() {
+  if (comm_ != nullptr) finalize();
+}
+
+ringrun_comm* Communicator::get() const {
+  if (waiters_.must_leave) throw nb::value_error("ringrun has been shut down; call init() again");
+  return comm_;
+}
+
+std::shared_ptr<Communicator> Communicator::add_process_set(const std::vector<int>& ranks) {
+  ringrun_comm* set = nullptr;
+  call(ringrun_add_process_set, ranks.data(), ranks.size(), &set);
+  return set == nullptr ? nullptr : std::make_shared<Communicator>(set);
+}
+
+void Communicator::barrier() { call(ringrun_barrier); }
+
+int Communicator::join() {
+  int last = 0;
+  call(ringrun_join, &last);
+  return last;
+}
+
+void Communicator::confirm_gpu_results() { call(ringrun_cuda_synchronize); }
+
+void Communicator::close() {
+  waiters_.must_leave = true;
+  // A signal handler cannot outwait the call that it interrupts, and a forked child lacks the
+  // threads that it would wait for. The destructor finishes for them.
+  if (Waiting::includes_this_thread(waiters_) || getpid() != owner_) return;
+  while (waiters_.count > 0) {
+    const nb::gil_scoped_release released;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  check(finalize());
+}
+
+ringrun_status Communicator::finalize() {
+  ringrun_comm* comm = std::exchange(comm_, nullptr);
+  // The library's thread may need the GIL to finish allocating an output.
+  const nb::gil_scoped_release released;
+  return ringrun_finalize(comm);
+}
+
+}  // namespace ringrun::python

@@ -1,0 +1,1 @@
+"""What the framework layers share. Users import ringrun or one of those layers instead."""

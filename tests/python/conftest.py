@@ -1,0 +1,32 @@
+"""These tests run on every rank of a job, which tests/e2e/test_python*.py start. By hand:
+
+PYTHONPATH=build/python ringrun -np 3 .cache/envs/numpy/bin/python -m pytest tests/python/FILE
+"""
+
+import pytest
+
+import ringrun
+
+
+@pytest.fixture(autouse=True)
+def joined():
+    ringrun.init()
+
+
+@pytest.fixture
+def rank():
+    return ringrun.rank()
+
+
+@pytest.fixture
+def size():
+    return ringrun.size()
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("--device")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where PyTorch's tensors lie: cpu or cuda")
