@@ -232,7 +232,7 @@ def test_init_twice_and_after_shutdown(rank, size):
     rr.barrier()
     rr.shutdown()
     rr.shutdown()
-    assert (rr.is_initialized(), first.included()) == (False, None)
+    assert (rr.is_initialized(), first.included()) == (False, False)
     for call in (rr.rank, rr.barrier, lambda: rr.allreduce(1)):
         with pytest.raises(ValueError, match=r"call init\(\)"):
             call()

@@ -29,9 +29,15 @@ class ProcessSet:
             return None
         return -1 if self._comm is None else self._comm.rank()
 
-    def included(self) -> bool | None:
-        """Whether this rank is a member, or None if the set has not been added."""
-        return None if self.process_set_id is None else self._comm is not None
+    def included(self) -> bool:
+        """Whether the set has been added, and this rank is a member."""
+        return self._comm is not None
+
+    def has_peers(self) -> bool:
+        """Whether this rank is one of several members. Raises if the set has not been added."""
+        if self.process_set_id is not None and self._comm is None:
+            return False
+        return self.communicator().size() > 1
 
     def __repr__(self) -> str:
         return f"ProcessSet(process_set_id={self.process_set_id}, ranks={self.ranks})"

@@ -96,7 +96,7 @@ class SyncBatchNorm(_BatchNorm):
             raise ValueError(f"expected an input of 2 or more dimensions, not {input.dim()}")
 
     def forward(self, input: Tensor) -> Tensor:
-        if not self.training or self.process_set.communicator().size() == 1:
+        if not self.training or not self.process_set.has_peers():
             return super().forward(input)
         self._check_input_dim(input)
         statistics = _statistics(input.detach(), self.process_set)

@@ -66,13 +66,8 @@ class Distributed(Optimizer):
         rates = (group.get("lr") for group in self.param_groups)
         return [math.nan if rate is None else float(rate) for rate in rates]
 
-    def _has_peers(self) -> bool:
-        if self.process_set.included() is False:
-            return False
-        return self.process_set.communicator().size() > 1
-
     def _check_rates(self) -> None:
-        if self._has_peers() and (rates := self._rates()) is not None:
+        if self.process_set.has_peers() and (rates := self._rates()) is not None:
             self._rate_check.run(rates)
 
     def _step_locally(self, closure: Closure | None = None) -> Any:
@@ -91,7 +86,7 @@ class _ReducesGradients(Distributed):
         self._exchange = Exchange(planner, backward_passes_per_step)
         self._is_synchronized = False
         self._skips_synchronize = False
-        if self._has_peers():
+        if self.process_set.has_peers():
             self._exchange.follow(self._parameters())
         weakref.finalize(self, self._exchange.close)
 
@@ -107,7 +102,7 @@ class _ReducesGradients(Distributed):
         self._is_synchronized = True
 
     def _reduce(self, rates: list[float] | None) -> None:
-        if self._has_peers():
+        if self.process_set.has_peers():
             self._exchange.finish(self._parameters(), self._rate_check, rates)
 
     @contextmanager
@@ -146,7 +141,7 @@ class _ReducesGradients(Distributed):
     def _evaluate(self, closure: Closure) -> Any:
         loss = closure()
         self._prepare_update()
-        if not isinstance(loss, Tensor) or self._skips_synchronize or not self._has_peers():
+        if not isinstance(loss, Tensor) or self._skips_synchronize or not self.process_set.has_peers():
             return loss
         # L-BFGS decides by the loss how often to call, which all ranks must decide alike.
         op = Sum if self.op == Sum else Average
@@ -174,7 +169,7 @@ class _ReducesUpdates(Distributed):
 
     @_has_own_hooks
     def step(self, closure: Closure | None = None) -> Any:
-        if not self._has_peers():
+        if not self.process_set.has_peers():
             return self._step_locally(closure)
         self._check_rates()
         by_device: dict[torch.device, list[Tensor]] = {}
