@@ -44,7 +44,7 @@ add_custom_command(OUTPUT kernel_image.c
 
 target_sources(ringrun_gpu PRIVATE
   adasum.cpp bootstrap.cpp collectives.cpp nccl.cpp nccl_backend.cpp nccl_communicator.cpp
-  packer.cpp pipeline.cpp plan.cpp staging.cpp turn.cpp watchdog.cpp workspace.cpp
+  packer.cpp pipeline.cpp plan.cpp staging.cpp stopwatch.cpp turn.cpp watchdog.cpp workspace.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/kernel_image.c)
 set_target_properties(ringrun_gpu PROPERTIES C_VISIBILITY_PRESET hidden)
 target_link_libraries(ringrun_gpu PUBLIC ringrun_cuda)

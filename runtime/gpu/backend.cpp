@@ -37,6 +37,8 @@ void Backend::call(engine::Batch batch, Transfer transfer, ringrun_stream stream
     const std::array operands{Operand{"the input", transfer.in, transfer.count, batch.dtype},
                               Operand{"the output", transfer.out, out_count, batch.dtype}};
     attachment = attach({.collective = batch.collective, .stream = stream}, operands);
+    trace::Focus::describe_call(trace::kind_of(batch.collective, batch.op), batch.dtype,
+                                {&transfer.count, 1}, /*gpu=*/true);
     return signature;
   }));
   transfer.attachment = attachment.get();

@@ -91,10 +91,12 @@ Device::Current::~Current() {
   if (pushed_) driver().cuCtxPopCurrent(&popped);
 }
 
-Mark::Mark(std::shared_ptr<const Device> device, CUstream stream) : device_(std::move(device)) {
+Mark::Mark(std::shared_ptr<const Device> device, CUstream stream, Timing timing)
+    : device_(std::move(device)) {
   const Device::Current current(*device_);
   CUevent made = nullptr;
-  check(driver().cuEventCreate(&made, CU_EVENT_DISABLE_TIMING), "create a CUDA event");
+  const unsigned flags = timing == Timing::kTimed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING;
+  check(driver().cuEventCreate(&made, flags), "create a CUDA event");
   Owned<CUevent_st> event(made, [](CUevent used) { driver().cuEventDestroy(used); });
   const CUresult result = driver().cuEventRecord(made, stream);
   check(result, result == CUDA_ERROR_INVALID_HANDLE
@@ -115,6 +117,15 @@ bool Mark::is_reached() const {
   if (state == CUDA_ERROR_NOT_READY) return false;
   check(state, "finish the GPU's work");
   return true;
+}
+
+std::chrono::nanoseconds Mark::since(const Mark& earlier) const {
+  const Device::Current current(*device_);
+  float milliseconds = 0;
+  check(driver().cuEventElapsedTime(&milliseconds, earlier.event_.get(), event_.get()),
+        "time the GPU's work");
+  return std::chrono::round<std::chrono::nanoseconds>(
+      std::chrono::duration<double, std::milli>(milliseconds));
 }
 
 void Mark::hold_back(CUstream stream) const {

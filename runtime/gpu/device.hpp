@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -72,14 +73,18 @@ class Device {
 // The work that a stream had at one moment. Any thread may use it, with any device current.
 class Mark {
  public:
+  enum class Timing : uint8_t { kUntimed, kTimed };
+
   // Throws Error if the stream is another GPU's.
-  Mark(std::shared_ptr<const Device> device, CUstream stream);
+  Mark(std::shared_ptr<const Device> device, CUstream stream, Timing timing = Timing::kUntimed);
   ~Mark();
   Mark(const Mark&) = delete;
   Mark& operator=(const Mark&) = delete;
 
   const Device& device() const { return *device_; }
   bool is_reached() const;
+  // Both must be timed, and reached.
+  std::chrono::nanoseconds since(const Mark& earlier) const;
   // Makes later work on the stream wait for it.
   void hold_back(CUstream stream) const;
 

@@ -41,6 +41,8 @@ struct Driver {
   RINGRUN_IMPORT(cuStreamWriteValue32);
   RINGRUN_IMPORT(cuEventCreate);
   RINGRUN_IMPORT(cuEventDestroy);
+  // By its first name: newer headers ask for a _v2 that older drivers of their series lack.
+  RINGRUN_IMPORT_SYMBOL(cuEventElapsedTime);
   RINGRUN_IMPORT(cuEventQuery);
   RINGRUN_IMPORT(cuEventRecord);
 

@@ -94,6 +94,9 @@ class NcclBackend final : public Backend {
     if (batch.collective != RINGRUN_ALLTOALL && std::ranges::none_of(batch.transfers, has_data)) {
       return;
     }
+    const trace::Ledger::Overhead on_the_host(peers().track().ledger());
+    trace::Focus focus(batch.transfers, runtime::size_of(batch.dtype));
+    focus.enter(trace::Stage::kLaunch);
     if (!pipeline_) open(batch);
     if (launch(batch)) return;
     for (const engine::Transfer& each : batch.transfers) {

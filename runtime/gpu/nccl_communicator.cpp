@@ -55,23 +55,27 @@ bool NcclCommunicator::join(const ncclUniqueId& id, uint32_t rank, uint32_t size
 
 void NcclCommunicator::allreduce(const void* in, void* out, size_t count, ncclDataType_t type,
                                  ncclRedOp_t op) {
+  traffic_.allreduce(count, type);
   perform("allreduce with NCCL",
           [&] { return nccl().ncclAllReduce(in, out, count, type, op, live_handle(), stream_); });
 }
 
 void NcclCommunicator::reducescatter(const void* in, void* out, size_t count, ncclDataType_t type,
                                      ncclRedOp_t op) {
+  traffic_.circulate(count, type);
   perform("reducescatter with NCCL", [&] {
     return nccl().ncclReduceScatter(in, out, count, type, op, live_handle(), stream_);
   });
 }
 
 void NcclCommunicator::allgather(const void* in, void* out, size_t bytes) {
+  traffic_.circulate(bytes, ncclUint8);
   perform("allgather with NCCL",
           [&] { return nccl().ncclAllGather(in, out, bytes, ncclUint8, live_handle(), stream_); });
 }
 
 void NcclCommunicator::broadcast(std::span<const Message> messages) {
+  for (const Message& each : messages) traffic_.broadcast(each.bytes, each.peer);
   perform_together("broadcast with NCCL", messages, [&](const Message& each, ncclComm_t handle) {
     return nccl().ncclBroadcast(each.in, each.out, each.bytes, ncclUint8,
                                 static_cast<int>(each.peer), handle, stream_);
@@ -79,6 +83,8 @@ void NcclCommunicator::broadcast(std::span<const Message> messages) {
 }
 
 void NcclCommunicator::exchange(std::span<const Message> messages) {
+  for (const Message& each : messages)
+    traffic_.send(each.in != nullptr ? each.bytes : 0, each.peer);
   perform_together("send with NCCL", messages, [&](const Message& each, ncclComm_t handle) {
     const auto peer = static_cast<int>(each.peer);
     return each.in != nullptr

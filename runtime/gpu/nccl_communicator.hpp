@@ -8,6 +8,7 @@
 #include <span>
 
 #include "runtime/gpu/nccl.hpp"
+#include "runtime/gpu/nccl_traffic.hpp"
 #include "runtime/monitor.hpp"
 
 namespace ringrun::gpu {
@@ -26,8 +27,8 @@ class NcclCommunicator {
     uint32_t peer;
   };
 
-  NcclCommunicator(const runtime::Monitor& monitor, CUstream stream)
-      : monitor_(monitor), stream_(stream) {}
+  NcclCommunicator(const runtime::Monitor& monitor, CUstream stream, NcclTraffic traffic)
+      : monitor_(monitor), stream_(stream), traffic_(traffic) {}
   ~NcclCommunicator() { abort(); }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
@@ -62,6 +63,7 @@ class NcclCommunicator {
 
   const runtime::Monitor& monitor_;
   CUstream stream_;
+  NcclTraffic traffic_;
   std::mutex mutex_;
   ncclComm_t handle_ = nullptr;
   bool ended_ = false;

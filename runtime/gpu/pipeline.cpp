@@ -16,7 +16,7 @@ Pipeline::Pipeline(runtime::Communicator& peers, std::shared_ptr<Workspace> work
       monitor_(peers.job()->monitor()),
       start_timeout_(start_timeout()),
       workspace_(std::move(workspace)),
-      nccl_(monitor_, workspace_->stream()),
+      nccl_(monitor_, workspace_->stream(), {peers.track().ledger(), peers.group().all}),
       watchdog_(peers, *workspace_->device(), nccl_) {}
 
 Pipeline::~Pipeline() {
@@ -68,7 +68,9 @@ std::shared_ptr<const Mark> Pipeline::run(const engine::Batch& batch,
   abort_on_error([&] {
     watchdog_.begin_work();
     for (const Mark* input : inputs) input->hold_back(stream);
+    auto lap = stopwatch_.start(stream);
     Collectives(*workspace_, nccl_, peers_.group().all, batch, turn.present()).run();
+    stopwatch_.stop(std::move(lap), stream);
     end = std::make_shared<Mark>(workspace_->device(), stream);
     watchdog_.end_work(stream);
   });

@@ -7,6 +7,7 @@
 #include "runtime/communicator.hpp"
 #include "runtime/engine/executor.hpp"
 #include "runtime/gpu/nccl_communicator.hpp"
+#include "runtime/gpu/stopwatch.hpp"
 #include "runtime/gpu/turn.hpp"
 #include "runtime/gpu/watchdog.hpp"
 #include "runtime/gpu/workspace.hpp"
@@ -42,6 +43,7 @@ class Pipeline {
   NcclCommunicator nccl_;
   bool connected_ = false;
   Watchdog watchdog_;
+  Stopwatch stopwatch_{workspace_->device()};
 };
 
 }  // namespace ringrun::gpu

@@ -24,6 +24,7 @@ endfunction()
 ringrun_add_fake(cuda 1 fake/devices.cpp fake/kernels.cpp fake/memory.cpp fake/streams.cpp)
 ringrun_add_fake(nccl 2 fake/nccl.cpp fake/ring.cpp)
 target_link_libraries(fake_nccl PRIVATE fake_cuda)
+ringrun_add_fake(profiler 1 fake/profiler.cpp)
 
 ringrun_add_unit_test(gpu
   SOURCES engine_test.cpp faults_test.cpp harness.cpp refusals_test.cpp results_test.cpp

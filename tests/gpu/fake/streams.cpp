@@ -1,5 +1,6 @@
 // Streams and events. Each stream has a thread, and streams are ordered by events and nothing else.
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -26,6 +27,8 @@ struct CUevent_st {
   bool destroyed = false;
   CUstream stream = nullptr;
   uint64_t position = 0;
+  bool timed = false;
+  std::chrono::steady_clock::time_point reached;
 };
 
 namespace fake {
@@ -149,9 +152,10 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
   const std::lock_guard lock(fake::mutex);
-  *event = &fake::events.emplace_back(CUevent_st{.device = fake::current_device()});
+  *event = &fake::events.emplace_back(CUevent_st{.device = fake::current_device(),
+                                                 .timed = (flags & CU_EVENT_DISABLE_TIMING) == 0});
   return CUDA_SUCCESS;
 }
 
@@ -165,7 +169,13 @@ CUresult cuEventDestroy(CUevent event) {
 CUresult cuEventRecord(CUevent event, CUstream handle) {
   CUstream stream = fake::resolve(handle);
   if (fake::snapshot(event).device != stream->device) return CUDA_ERROR_INVALID_HANDLE;
-  // It takes no place in the launch queue.
+  // Unless it is timed, it takes no place in the launch queue.
+  if (fake::snapshot(event).timed) {
+    fake::enqueue(stream, [event] {
+      const std::lock_guard lock(fake::mutex);
+      event->reached = std::chrono::steady_clock::now();
+    });
+  }
   const std::lock_guard lock(fake::mutex);
   fake::require(!stream->capturing, "an event must not be recorded in a graph");
   event->stream = stream;
@@ -181,6 +191,17 @@ CUresult cuEventQuery(CUevent event) {
   const std::lock_guard lock(fake::mutex);
   const bool fired = mark.stream == nullptr || mark.stream->finished >= mark.position;
   return fired ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  for (CUevent event : {start, end}) {
+    if (!fake::snapshot(event).timed) return CUDA_ERROR_INVALID_HANDLE;
+    if (cuEventQuery(event) != CUDA_SUCCESS) return CUDA_ERROR_NOT_READY;
+  }
+  const auto elapsed = fake::snapshot(end).reached - fake::snapshot(start).reached;
+  *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
