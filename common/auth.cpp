@@ -29,12 +29,6 @@ std::string random_nonce() {
   return nonce;
 }
 
-template <size_t Size>
-std::string hex_of(const std::array<uint8_t, Size>& bytes) {
-  std::array<char, (2 * Size) + 1> hex{};
-  return sodium_bin2hex(hex.data(), hex.size(), bytes.data(), Size);
-}
-
 }  // namespace
 
 Secret random_secret() {
@@ -43,7 +37,10 @@ Secret random_secret() {
   return secret;
 }
 
-std::string to_hex(const Secret& secret) { return hex_of(secret.bytes); }
+std::string to_hex(const Secret& secret) {
+  std::array<char, (2 * sizeof secret.bytes) + 1> hex{};
+  return sodium_bin2hex(hex.data(), hex.size(), secret.bytes.data(), secret.bytes.size());
+}
 
 std::optional<Secret> parse_secret(std::string_view hex) {
   Secret secret;
@@ -55,11 +52,14 @@ std::optional<Secret> parse_secret(std::string_view hex) {
   return secret;
 }
 
-std::string digest(std::string_view text) {
-  std::array<uint8_t, crypto_hash_sha256_BYTES> hash{};
-  crypto_hash_sha256(hash.data(), as_bytes(text), text.size());
-  return hex_of(hash).substr(0, 32);
+Secret secret_from(std::string_view text) {
+  static_assert(sizeof(Secret::bytes) == crypto_hash_sha256_BYTES);
+  Secret hash;
+  crypto_hash_sha256(hash.bytes.data(), as_bytes(text), text.size());
+  return hash;
 }
+
+std::string digest(std::string_view text) { return to_hex(secret_from(text)).substr(0, 32); }
 
 Handshake::Handshake(Role role, Credentials credentials)
     : credentials_(std::move(credentials)),

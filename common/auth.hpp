@@ -17,6 +17,8 @@ struct Secret {
 };
 
 Secret random_secret();
+// The same text always gives the same secret.
+Secret secret_from(std::string_view text);
 std::string to_hex(const Secret& secret);
 std::optional<Secret> parse_secret(std::string_view hex);
 

@@ -106,19 +106,36 @@ std::string machine_identity() {
                    namespace_id("/proc/self/ns/pid"));
 }
 
-bool names_this_host(const std::string& name) {
+std::string host_name() {
   utsname system{};
   ::uname(&system);
-  if (name == "localhost" || name == system.nodename) return true;
+  return system.nodename;
+}
 
-  // Any other name may be an ssh alias, and looking up every one could take seconds.
-  const bool resembles_own = first_label(name) == first_label(system.nodename);
-  const addrinfo hints{.ai_flags = resembles_own ? 0 : AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
+std::vector<std::string> resolve(const std::string& name) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  if (::getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return false;
-  const std::string address = endpoint_of(*found->ai_addr).address;
+  if (const int code = ::getaddrinfo(name.c_str(), nullptr, &hints, &found); code != 0) {
+    throw Error("cannot resolve {}: {}", in_quotes(name), ::gai_strerror(code));
+  }
+  std::vector<std::string> addresses;
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    addresses.push_back(endpoint_of(*entry->ai_addr).address);
+  }
   ::freeaddrinfo(found);
-  return is_own_address(address);
+  return addresses;
+}
+
+bool names_this_host(const std::string& name) {
+  const std::string own = host_name();
+  if (name == "localhost" || name == own) return true;
+  // Any other name may be an ssh alias, and looking up every one could take seconds.
+  if (first_label(name) != first_label(own) && !socket_address({name})) return false;
+  try {
+    return is_own_address(resolve(name).at(0));
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace ringrun

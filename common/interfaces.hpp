@@ -22,6 +22,11 @@ std::vector<Interface> list_interfaces(const std::vector<std::string>& names);
 // Host names cannot tell that: they repeat, and one machine has many.
 std::string machine_identity();
 
+std::string host_name();
+
+// The numeric addresses that a name stands for. Throws Error.
+std::vector<std::string> resolve(const std::string& name);
+
 // Whether a host list's name means this host, so that it needs no login.
 bool names_this_host(const std::string& name);
 

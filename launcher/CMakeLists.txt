@@ -12,6 +12,16 @@ add_library(ringrun_launcher STATIC
   dry_run.cpp
   launcher.cpp
   variables.cpp
+  adapters/adapters.cpp
+  adapters/gloo_server.cpp
+  adapters/guards.cpp
+  adapters/http_server.cpp
+  adapters/mpirun.cpp
+  adapters/mpirun_command.cpp
+  adapters/pmi_server.cpp
+  adapters/pmi_wire.cpp
+  adapters/socket_owner.cpp
+  adapters/tf_config.cpp
   agent/agent.cpp
   agent/gpu_count.cpp
   agent/keeper.cpp
@@ -31,6 +41,7 @@ add_library(ringrun_launcher STATIC
   job/address_choice.cpp
   job/assignment.cpp
   job/job.cpp
+  job/job_adapters.cpp
   job/job_alarms.cpp
   job/outcome.cpp
   job/placement.cpp
@@ -49,6 +60,11 @@ add_library(ringrun_launcher STATIC
   login/shared_connections.cpp
   network/address_race.cpp
   network/tunnel.cpp
+  nodes/gathering.cpp
+  nodes/membership.cpp
+  nodes/nodes.cpp
+  nodes/relay.cpp
+  nodes/shared_secret.cpp
   output/console.cpp
   output/json_reports.cpp
   output/live_rows.cpp
@@ -64,5 +80,5 @@ add_library(ringrun_launcher STATIC
 )
 target_include_directories(ringrun_launcher PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_link_libraries(ringrun_launcher
-  PUBLIC ringrun_launcher_input ringrun_cache ringrun_rendezvous_server
+  PUBLIC ringrun_launcher_input ringrun_cache ringrun_meeting
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -14,6 +14,7 @@
 #include "launcher/output/console.hpp"
 #include "launcher/output/json_reports.hpp"
 #include "launcher/output/stdin_pump.hpp"
+#include "launcher/process/self.hpp"
 #include "rendezvous/server.hpp"
 #include "rendezvous/ticket.hpp"
 
@@ -26,10 +27,8 @@ constexpr auto kWaitForReader = std::chrono::seconds(2);
 constexpr auto kWaitForReport = std::chrono::seconds(1);
 
 std::vector<int> handled_signals() {
-  std::vector<int> signals{SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP};
-  struct sigaction hangup{};
-  ::sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // Else it runs under nohup.
+  std::vector<int> signals = outside_signals();
+  signals.push_back(SIGTSTP);
   return signals;
 }
 
@@ -75,7 +74,7 @@ class Launcher final : public Effects {
     console_.open_logs(arrangement.host_of_rank.size());
     server_.emplace(
         loop_, arrangement.layout, arrangement.generation,
-        [this](uint32_t /*rank*/, uint32_t culprit) { job_.on_blame(culprit); },
+        [this](uint32_t culprit) { job_.on_blame(culprit); },
         [this](uint32_t culprit, const std::string& why) { job_.on_stall(culprit, why); });
     if (plan_.pipe_stdin) {
       stdin_.emplace(loop_, [this](std::string piece) {

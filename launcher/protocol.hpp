@@ -13,6 +13,7 @@
 #include "common/environment.hpp"
 #include "common/interfaces.hpp"
 #include "launcher/process/termination.hpp"
+#include "rendezvous/store.hpp"
 
 // Messages between the launcher and an agent; see docs/protocol.md.
 namespace ringrun::launcher {
@@ -45,6 +46,8 @@ struct Setup {
   bool has_peers = false;
   bool count_gpus = false;
   bool reserve_master_port = false;
+  // Ports to keep for the workers' own servers; if it counts GPUs, at most one for each.
+  uint32_t worker_ports = 0;
   // Slurm signals every process of a step itself, so the agent must not repeat its signals.
   bool scheduler_signals_workers = false;
 };
@@ -55,6 +58,7 @@ struct Survey {
   uint16_t probe_port = 0;
   uint16_t master_port = 0;
   uint32_t gpus = 0;
+  std::vector<uint16_t> worker_ports;
 };
 
 struct Target {
@@ -87,11 +91,22 @@ struct Assignment {
   Environment identity;  // Nothing overrides these.
 };
 
+struct PmiJob {
+  std::string name;
+  uint32_t size = 0;
+  std::string process_mapping;
+};
+
 struct Start {
   std::vector<Assignment> workers;
   Environment shared;     // Overrides inherited values, but not exports.
   std::string interface;  // For NCCL and Gloo, unless the user has chosen.
   bool pipe_stdin = false;
+  Environment defaults;      // For the variables that nothing else sets.
+  Environment cpu_defaults;  // Likewise, on a host without accelerators.
+  std::optional<PmiJob> pmi;
+  bool serve_gloo = false;
+  std::vector<Endpoint> tf_workers;  // By rank, with --tf-config.
 };
 
 // While the job runs.
@@ -155,6 +170,20 @@ struct Exited {
   uint64_t peak_memory = 0;
   bool out_of_memory = false;
   std::vector<std::string> last_errors;  // Only if it failed.
+  bool skipped_mpi_finalize = false;
+};
+
+// The adapters' use of the job's store.
+using rendezvous::Fence;
+using rendezvous::Fenced;
+using rendezvous::StoreReply;
+using rendezvous::StoreRequest;
+
+// A rank ends the job through an adapter. `deed` completes "rank 3 on node1 ...".
+struct Aborted {
+  uint32_t rank = 0;
+  int status = 0;
+  std::string deed;
 };
 
 struct TimeQuery {};
@@ -175,10 +204,17 @@ struct Problem {
 // No process of the job is left on the host, and all output has been sent.
 struct Finished {};
 
+// For the launcher of another node, which ends with this status and message.
+struct Conclusion {
+  int status = 0;
+  std::string message;
+};
+
 using ToAgent = std::variant<Setup, Probe, Start, Heartbeat, OutputCredit, Input, TunnelData,
-                             Forward, Pause, Stop, TimeQuery>;
-using FromAgent = std::variant<Survey, Routes, Heartbeat, Output, InputTaken, TunnelData, Signalled,
-                               Exited, Problem, Finished, TimeReport, Notice>;
+                             Forward, Pause, Stop, TimeQuery, StoreReply, Fenced, Conclusion>;
+using FromAgent =
+    std::variant<Survey, Routes, Heartbeat, Output, InputTaken, TunnelData, Signalled, Exited,
+                 Problem, Finished, TimeReport, Notice, StoreRequest, Fence, Aborted>;
 
 inline Duration unix_time() {
   return std::chrono::duration_cast<Duration>(std::chrono::system_clock::now().time_since_epoch());

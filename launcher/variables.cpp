@@ -28,8 +28,10 @@ bool is_machine_variable(std::string_view name) {
 }
 
 bool is_outer_job_variable(std::string_view name) {
+  if (name.starts_with("PMIX_MCA_")) return false;  // The user's settings.
   return matches_any(name, {"PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALRANKID",
-                            "MPI_LOCALNRANKS", "TORCHELASTIC_ERROR_FILE", "RINGRUN_PORT_RANGE"});
+                            "MPI_LOCALNRANKS", "TORCHELASTIC_ERROR_FILE", "RINGRUN_PORT_RANGE",
+                            "RINGRUN_PMI_FD", "HOROVOD_GLOO_RENDEZVOUS_*"});
 }
 
 }  // namespace ringrun::launcher

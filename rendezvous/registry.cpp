@@ -116,7 +116,7 @@ void Registry::handle(ConnectionId connection, const Blame& blame) {
   Round& round = rounds_.at(seat.round);
   const uint32_t culprit = checked_rank(blame.culprit);
   if (round.abort_reason) return;
-  on_blame_(seat.rank, culprit);
+  on_blame_(culprit);
   const std::string& host = host_of(culprit);
   if (culprit == seat.rank) {
     return abort(round, formatted("rank {} on {} failed in {}", culprit, host, blame.activity));

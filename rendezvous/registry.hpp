@@ -14,7 +14,7 @@
 namespace ringrun::rendezvous {
 
 using ConnectionId = uint64_t;
-using BlameCallback = std::function<void(uint32_t rank, uint32_t culprit)>;
+using BlameCallback = std::function<void(uint32_t culprit)>;
 using StallCallback = std::function<void(uint32_t culprit, const std::string& reason)>;
 
 // What the rendezvous server knows about one generation of a job: who has joined, what they

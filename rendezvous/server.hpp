@@ -12,7 +12,7 @@ namespace ringrun::rendezvous {
 // Serves a Registry to the workers that a listener or a tunnel has authenticated.
 class Server {
  public:
-  // `on_blame` reports the first rank of a round to fail for want of another, before any rank of
+  // `on_blame` reports the first rank of a round that another fails for want of, before any rank of
   // that round hears of it.
   Server(io::Loop& loop, Layout layout, uint32_t generation, BlameCallback on_blame,
          StallCallback on_stall = {});

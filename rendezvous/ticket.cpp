@@ -11,6 +11,7 @@ constexpr const char* kSecret = "RINGRUN_SECRET";
 constexpr const char* kGeneration = "RINGRUN_GENERATION";
 constexpr const char* kRank = "RINGRUN_RANK";
 constexpr const char* kPorts = "RINGRUN_PORT_RANGE";
+constexpr const char* kOwnPmi = "RINGRUN_PMI_FD";
 
 template <class Value>
 Value required(const Environment& environment, const char* name,
@@ -44,6 +45,15 @@ std::optional<Ticket> import_ticket(const Environment& environment) {
 PortRange import_port_range(const Environment& environment) {
   if (!variable(environment, kPorts)) return {};
   return required(environment, kPorts, parse_port_range);
+}
+
+void export_pmi_descriptor(int descriptor, Environment& environment) {
+  environment["PMI_FD"] = environment[kOwnPmi] = std::to_string(descriptor);
+}
+
+bool pmi_is_ringruns(const Environment& environment) {
+  const auto own = variable(environment, kOwnPmi);
+  return own && own == variable(environment, "PMI_FD");
 }
 
 Credentials server_credentials(const Secret& secret) { return {secret, "rendezvous"}; }

@@ -25,6 +25,10 @@ std::optional<Ticket> import_ticket(const Environment& environment);
 
 PortRange import_port_range(const Environment& environment);
 
+// Sets PMI_FD, with a mark that tells ringrun's PMI variables from those of an mpirun inside it.
+void export_pmi_descriptor(int descriptor, Environment& environment);
+bool pmi_is_ringruns(const Environment& environment);
+
 Credentials server_credentials(const Secret& secret);
 
 }  // namespace ringrun::rendezvous

@@ -8,7 +8,7 @@ declare -A packages=(
   [python]="python3-dev python3-venv"
   [test]="python3-pytest openssh-client openssh-server"
   [cluster]="iproute2 nftables tcsh fish munge slurm-client slurmctld slurmd openmpi-bin mpich
-    python3-torch"
+    libmpich-dev libopenmpi-dev"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
   [ci]="ccache"
 )
@@ -96,7 +96,7 @@ install_with_apt() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" || fail "apt-get failed"
 }
 
-find_conda() { type -P micromamba mamba conda | head -n 1 | grep .; }
+find_conda() { type -P micromamba || type -P mamba || type -P conda; }
 
 # create_conda_environment FILE PREFIX
 create_conda_environment() {

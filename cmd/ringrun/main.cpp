@@ -9,6 +9,7 @@
 #include "cmd/ringrun/runtime_use.hpp"
 #include "common/error.hpp"
 #include "common/fd.hpp"
+#include "launcher/adapters/mpirun.hpp"
 #include "launcher/agent/gpu_count.hpp"
 #include "launcher/agent/keeper.hpp"
 #include "launcher/check/check.hpp"
@@ -18,6 +19,8 @@
 #include "launcher/hosts/sources.hpp"
 #include "launcher/launcher.hpp"
 #include "launcher/login/host_memory.hpp"
+#include "launcher/nodes/nodes.hpp"
+#include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 #include "launcher/process/spawn.hpp"
 
@@ -25,10 +28,6 @@ namespace ringrun::launcher {
 namespace {
 
 using Arguments = std::vector<std::string>;
-
-void say(std::string_view message) {
-  write_all(STDERR_FILENO, formatted("ringrun: {}\n", message));
-}
 
 int print(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) throw Error("cannot write to stdout: {}", errno_text());
@@ -96,16 +95,23 @@ int run(const Arguments& arguments) {
     if (is_all) return 0;
   }
 
-  const Fd summary = options.mode == Mode::kRun ? create_summary(options.summary_file) : Fd();
-  const HostList hosts = resolve_hosts(options, environment);
+  raise_descriptor_limit();
+  const std::optional<Membership> member = find_membership(options, environment);
+  const bool writes_summary = options.mode == Mode::kRun && (!member || member->rank == 0);
+  const Fd summary = writes_summary ? create_summary(options.summary_file) : Fd();
+  const HostList hosts = member ? presumed_nodes(*member) : resolve_hosts(options, environment);
   for (const std::string& warning : hosts.warnings) say(warning);
   if (const auto notice = idle_gpu_notice(hosts, options, environment)) say(*notice);
   if (options.mode == Mode::kDryRun) return print(dry_run(options, hosts));
 
-  const Plan plan = make_plan(std::move(options), hosts, std::move(environment));
-  raise_descriptor_limit();
   ::signal(SIGPIPE, SIG_IGN);
-  if (plan.options.mode == Mode::kRun) return conclude(launch(plan, summary));
+  if (member)
+    return conclude(run_node(*member, std::move(options), std::move(environment), summary));
+  const Plan plan = make_plan(std::move(options), hosts, std::move(environment));
+  if (plan.options.mode == Mode::kRun) {
+    const bool uses_mpirun = plan.options.controller == Controller::kMpi;
+    return conclude(uses_mpirun ? run_mpirun(plan, summary) : launch(plan, summary));
+  }
   const CheckResult result = check_hosts(plan);
   print(result.table);
   return result.passed ? 0 : 1;

@@ -72,6 +72,50 @@ struct Attempt : std::enable_shared_from_this<Attempt> {
 
 }  // namespace
 
+struct Acceptor::State : std::enable_shared_from_this<State> {
+  State(Loop& loop, Fd socket)
+      : listening(loop.context(), Protocol(AF_UNSPEC, 0), socket.release()), retry(loop) {}
+
+  void await_callers() {
+    listening.async_wait(Socket::wait_read, [self = shared_from_this()](error_code) {
+      if (self->listening.is_open()) self->accept();
+    });
+  }
+
+  void accept() {
+    const auto keep_alive = shared_from_this();
+    // Asio's own accept cannot set close-on-exec.
+    const int socket = ::accept4(listening.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
+    if (socket < 0 && (errno == EMFILE || errno == ENFILE)) {
+      retry.start(kAcceptRetryDelay, [this] { accept(); });
+      if (on_shortage) on_shortage();
+      return;
+    }
+    await_callers();
+    if (socket >= 0) on_caller(Fd(socket));
+  }
+
+  Socket listening;
+  Timer retry;
+  std::function<void(Fd)> on_caller;
+  Callback on_shortage;
+};
+
+Acceptor::Acceptor(Loop& loop, Fd listening, std::function<void(Fd)> on_caller,
+                   Callback on_shortage)
+    : port_(local_endpoint(listening.get()).port),
+      state_(std::make_shared<State>(loop, std::move(listening))) {
+  state_->on_caller = std::move(on_caller);
+  state_->on_shortage = std::move(on_shortage);
+  state_->await_callers();
+}
+
+Acceptor::~Acceptor() {
+  state_->retry.cancel();
+  error_code ignored;
+  state_->listening.close(ignored);
+}
+
 struct Listener::State : std::enable_shared_from_this<State> {
   struct Pending {
     explicit Pending(Loop& loop) : attempt(std::make_shared<Attempt>(loop)), deadline(loop) {}
@@ -81,30 +125,11 @@ struct Listener::State : std::enable_shared_from_this<State> {
     Timer deadline;
   };
 
-  State(Loop& owner, Fd socket, Credentials expected, std::function<void(Fd)> callback)
-      : loop(owner),
-        listening(loop.context(), Protocol(AF_UNSPEC, 0), socket.release()),
-        credentials(std::move(expected)),
-        on_caller(std::move(callback)),
-        retry(loop) {}
+  State(Loop& owner, Credentials expected, std::function<void(Fd)> callback)
+      : loop(owner), credentials(std::move(expected)), on_caller(std::move(callback)) {}
 
-  void await_callers() {
-    listening.async_wait(Socket::wait_read, [self = shared_from_this()](error_code) {
-      if (self->listening.is_open()) self->accept();
-    });
-  }
-
-  void accept() {
-    // Asio's own accept cannot set close-on-exec.
-    const int socket = ::accept4(listening.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
-    if (socket < 0 && (errno == EMFILE || errno == ENFILE)) {
-      // The caller that has been silent longest gives up its descriptor.
-      if (!pending.empty()) pending.erase(pending.begin());
-      retry.start(kAcceptRetryDelay, [this] { accept(); });
-      return;
-    }
-    if (socket >= 0) challenge(Fd(socket));
-    await_callers();
+  void drop_longest_silent() {
+    if (!pending.empty()) pending.erase(pending.begin());
   }
 
   void challenge(Fd socket) {
@@ -122,28 +147,20 @@ struct Listener::State : std::enable_shared_from_this<State> {
   }
 
   Loop& loop;
-  Socket listening;
   Credentials credentials;
   std::function<void(Fd)> on_caller;
-  Timer retry;
   uint64_t callers = 0;
   std::map<uint64_t, Pending> pending;
 };
 
 Listener::Listener(Loop& loop, Fd listening, Credentials credentials,
                    std::function<void(Fd)> on_caller)
-    : port_(local_endpoint(listening.get()).port),
-      state_(std::make_shared<State>(loop, std::move(listening), std::move(credentials),
-                                     std::move(on_caller))) {
-  state_->await_callers();
-}
+    : state_(std::make_shared<State>(loop, std::move(credentials), std::move(on_caller))),
+      acceptor_(
+          loop, std::move(listening), [this](Fd socket) { state_->challenge(std::move(socket)); },
+          [this] { state_->drop_longest_silent(); }) {}
 
-Listener::~Listener() {
-  state_->pending.clear();
-  state_->retry.cancel();
-  error_code ignored;
-  state_->listening.close(ignored);
-}
+Listener::~Listener() { state_->pending.clear(); }
 
 struct Call::State : Attempt {
   using Attempt::Attempt;

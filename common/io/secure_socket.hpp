@@ -10,12 +10,12 @@
 // The two ends of an authenticated TCP connection.
 namespace ringrun::io {
 
-// Accepts the callers that prove the credentials. Handshakes run side by side, so a stranger
-// delays nobody; it is dropped at its first wrong bytes, or after ten seconds.
-class Listener {
+// Accepts every caller. Only a protocol that has no handshake of ours uses it directly.
+class Acceptor {
  public:
-  Listener(Loop& loop, Fd listening, Credentials credentials, std::function<void(Fd)> on_caller);
-  ~Listener();
+  // `on_shortage` may free a descriptor when the process has none left for the next caller.
+  Acceptor(Loop& loop, Fd listening, std::function<void(Fd)> on_caller, Callback on_shortage = {});
+  ~Acceptor();
 
   uint16_t port() const { return port_; }
 
@@ -23,6 +23,21 @@ class Listener {
   struct State;
   uint16_t port_;
   std::shared_ptr<State> state_;
+};
+
+// Accepts the callers that prove the credentials. Handshakes run side by side, so a stranger
+// delays nobody; it is dropped at its first wrong bytes, or after ten seconds.
+class Listener {
+ public:
+  Listener(Loop& loop, Fd listening, Credentials credentials, std::function<void(Fd)> on_caller);
+  ~Listener();
+
+  uint16_t port() const { return acceptor_.port(); }
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+  Acceptor acceptor_;
 };
 
 // One attempt to reach a listener. It has no deadline: destroy it to give up.

@@ -8,6 +8,7 @@
 
 #include "common/io/channel.hpp"
 #include "common/text.hpp"
+#include "launcher/adapters/adapters.hpp"
 #include "launcher/agent/host_problem.hpp"
 #include "launcher/agent/process_tree.hpp"
 #include "launcher/agent/program.hpp"
@@ -65,8 +66,12 @@ class Agent {
   void receive(ToAgent& message) {
     pulse_.hear();
     if (!parts_ && !std::holds_alternative<Setup>(message)) return lose_launcher();
+    attempt([&] { std::visit([this](auto& body) { handle(body); }, message); });
+  }
+
+  void attempt(const std::function<void()>& step) {
     try {
-      std::visit([this](auto& body) { handle(body); }, message);
+      step();
     } catch (const HostProblem& problem) {
       send(Problem{problem.status, problem.what()});
     } catch (const std::exception& error) {
@@ -84,13 +89,20 @@ class Agent {
     environment_["PWD"] = enter_directory(setup_.directory, environment_);
     program_ = locate_program(setup_.program, environment_);
     Survey survey = parts_->router.survey();
-    if (!setup_.count_gpus) return send(survey);
+    if (!setup_.count_gpus) return send_survey(std::move(survey), setup_.worker_ports);
     gpu_count_.emplace(loop_, children_,
                        SpawnRequest{kOwnImage, {"ringrun", "--count-gpus"}, &environment_},
                        [this, survey](const std::optional<std::string>& output) mutable {
                          survey.gpus = parse_number<uint32_t>(output.value_or("")).value_or(0);
-                         send(survey);
+                         send_survey(survey, std::min(survey.gpus, setup_.worker_ports));
                        });
+  }
+
+  void send_survey(Survey survey, uint32_t worker_ports) {
+    attempt([&] {
+      survey.worker_ports = parts_->router.reserve_worker_ports(worker_ports);
+      send(survey);
+    });
   }
 
   void handle(const Probe& probe) { parts_->router.probe(probe); }
@@ -98,11 +110,14 @@ class Agent {
   void handle(const Start& start) {
     parts_->router.stop_answering_probes();
     const Environment shared = host_environment(std::move(environment_), setup_, start);
+    Adapters& adapters =
+        adapters_.emplace(loop_, start, [this](const FromAgent& message) { send(message); });
     for (const Assignment& worker : start.workers) {
       Environment environment = shared;
       overlay(environment, worker.identity);
-      parts_->workers.start(worker.rank, {program_, setup_.arguments, &environment},
-                            start.pipe_stdin && worker.rank == 0);
+      SpawnRequest request{program_, setup_.arguments, &environment};
+      const Fd connection = adapters.equip(worker.rank, environment, request);
+      parts_->workers.start(worker.rank, std::move(request), start.pipe_stdin && worker.rank == 0);
       if (!std::exchange(has_started_, true)) children_.when_none_left([this] { finish(); });
     }
   }
@@ -112,6 +127,15 @@ class Agent {
   void handle(OutputCredit credit) { parts_->workers.return_credit(credit.cost); }
   void handle(const Input& input) { parts_->workers.feed_stdin(input.bytes); }
   void handle(const TunnelData& data) { parts_->router.tunnel().receive(data); }
+
+  void handle(const Conclusion& /*for a node's launcher*/) {}
+
+  void handle(const StoreReply& reply) {
+    if (adapters_) adapters_->receive(reply);
+  }
+  void handle(const Fenced& fenced) {
+    if (adapters_) adapters_->receive(fenced);
+  }
 
   void handle(Forward forward) {
     parts_->teardown.be_patient();
@@ -158,7 +182,8 @@ class Agent {
   }
 
   void on_report(FromAgent message) {
-    const auto* exited = std::get_if<Exited>(&message);
+    auto* exited = std::get_if<Exited>(&message);
+    if (exited != nullptr && adapters_) adapters_->on_exit(*exited);
     if (exited != nullptr && parts_->workers.all_exited()) parts_->teardown.sweep();
     if (exited != nullptr && setup_.scheduler_signals_workers &&
         exited->termination.shell_status() != 0) {
@@ -224,6 +249,7 @@ class Agent {
   std::string program_;
   std::optional<Capture> gpu_count_;
   std::unique_ptr<Parts> parts_;
+  std::optional<Adapters> adapters_;
 
   std::vector<FromAgent> held_exits_;
   io::Timer hold_{loop_};

@@ -11,6 +11,7 @@
 #include "common/fd.hpp"
 #include "launcher/agent/agent.hpp"
 #include "launcher/agent/process_tree.hpp"
+#include "launcher/output/say.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -73,7 +74,7 @@ void run_kept_agent() {
   try {
     ::_exit(keep_agent());
   } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, formatted("ringrun: {}\n", error.what()));
+    say(error.what());
     ::_exit(kLaunchFailureStatus);
   }
 }

@@ -26,7 +26,11 @@ constexpr AddressRace::Limits kPeerLimits{.deadline = 5s, .after_success = 250ms
 }  // namespace
 
 Router::Router(io::Loop& loop, const Setup& setup, Report report)
-    : loop_(loop), setup_(setup), report_(std::move(report)), tunnel_(loop, report_) {}
+    : loop_(loop),
+      setup_(setup),
+      report_(std::move(report)),
+      unreserved_(setup.ports),
+      tunnel_(loop, report_) {}
 
 Survey Router::survey() {
   Survey survey{.machine = machine_identity()};
@@ -39,11 +43,26 @@ Survey Router::survey() {
                             Credentials{setup_.secret, probe_service(setup_.host)}, [](Fd) {});
     survey.probe_port = probe_listener_->port();
   }
-  if (setup_.reserve_master_port) {
-    master_port_ = reserve_port(setup_.ports);
-    survey.master_port = local_endpoint(master_port_.get()).port;
-  }
+  if (setup_.reserve_master_port) survey.master_port = reserve();
   return survey;
+}
+
+std::vector<uint16_t> Router::reserve_worker_ports(uint32_t count) {
+  std::vector<uint16_t> ports(count);
+  for (uint16_t& port : ports) port = reserve();
+  return ports;
+}
+
+uint16_t Router::reserve() {
+  if (unreserved_.last < unreserved_.first) {
+    throw Error("--port-range {} has too few ports for --tf-config, which needs one for each rank",
+                to_string(setup_.ports));
+  }
+  const uint16_t port =
+      local_endpoint(reserved_.emplace_back(reserve_port(unreserved_)).get()).port;
+  // A full range would yield the same port again.
+  if (unreserved_.first != 0) unreserved_.last = port - 1;
+  return port;
 }
 
 void Router::probe(const Probe& probe) {

@@ -19,19 +19,22 @@ class Router {
 
   Router(io::Loop& loop, const Setup& setup, Report report);
 
-  // Opens the job's ports on this host and describes them. Throws Error.
+  // These two open the job's ports on this host and describe them. They throw Error.
   Survey survey();
+  std::vector<uint16_t> reserve_worker_ports(uint32_t count);
   void probe(const Probe& probe);
   void stop_answering_probes() { probe_listener_.reset(); }
   Tunnel& tunnel() { return tunnel_; }
 
  private:
+  uint16_t reserve();
   void conclude(uint16_t launcher_port);
 
   io::Loop& loop_;
   const Setup& setup_;
   Report report_;
-  Fd master_port_;
+  std::vector<Fd> reserved_;
+  PortRange unreserved_;
   std::optional<io::Listener> probe_listener_;
   std::optional<AddressRace> launcher_race_;
   std::optional<AddressRace> peer_race_;

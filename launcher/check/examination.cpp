@@ -1,11 +1,10 @@
 #include "launcher/check/examination.hpp"
 
-#include <unistd.h>
-
 #include <deque>
 
 #include "launcher/job/outcome.hpp"
 #include "launcher/login/agent_link.hpp"
+#include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 
 namespace ringrun::launcher {
@@ -109,6 +108,7 @@ Plan plan_for_role(Plan plan, std::vector<std::string> arguments) {
   plan.options.command = std::move(arguments);
   plan.options.command.insert(plan.options.command.begin(), "ringrun");
   plan.options.rank_count.reset();
+  plan.options.tf_config = false;
   // A check looks afresh, and leaves nothing behind.
   plan.options.disable_cache = true;
   for (PlannedHost& host : plan.hosts) {
@@ -125,8 +125,7 @@ std::vector<Examination> examine_hosts(const Plan& plan) {
   Children children(loop);
   const LoginContext context{
       loop, children, role, local_agents, std::nullopt, [&](const std::string& text) {
-        if (!plan.options.verbose) return;
-        write_all(STDERR_FILENO, formatted("ringrun: {}\n", text));
+        if (plan.options.verbose) say(text);
       }};
   size_t running = plan.hosts.size();
   std::deque<Examiner> examiners;

@@ -9,6 +9,7 @@
 #include "launcher/hosts/ranges.hpp"
 #include "launcher/options/value.hpp"
 #include "launcher/options/words.hpp"
+#include "rendezvous/ticket.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -156,6 +157,14 @@ uint32_t allocated_gpus_per_host(const HostList& list, const Environment& enviro
   return 0;
 }
 
+uint32_t count_sibling_tasks(const Environment& environment) {
+  const auto task = number_in(environment, "SLURM_PROCID");
+  // `srun --pty bash` gives its terminal to task 0 alone; what is typed there runs once.
+  const bool has_terminal = variable(environment, "SLURM_PTY_PORT") && task == 0U;
+  if (!in_srun_step(environment) || !task || has_terminal) return 1;
+  return number_in(environment, "SLURM_STEP_NUM_TASKS").value_or(1);
+}
+
 void refuse_sibling_launchers(const Environment& environment) {
   const auto refuse_many = [&](std::string_view starter, const char* rank, const char* size) {
     const uint32_t copies = number_in(environment, size).value_or(1);
@@ -168,12 +177,12 @@ void refuse_sibling_launchers(const Environment& environment) {
   refuse_many("mpirun", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE");
   // srun may set PMI_SIZE as well, but only MPICH's mpirun sets MPI_LOCALRANKID.
   const bool under_srun = environment.contains("SLURM_STEP_ID");
-  refuse_many("mpirun", under_srun ? "MPI_LOCALRANKID" : "PMI_RANK", "PMI_SIZE");
-  // `srun --pty bash` gives its terminal to task 0 alone; what is typed there runs once.
-  const bool has_terminal =
-      variable(environment, "SLURM_PTY_PORT") && number_in(environment, "SLURM_PROCID") == 0U;
-  if (in_srun_step(environment) && !has_terminal)
+  if (!rendezvous::pmi_is_ringruns(environment)) {
+    refuse_many("mpirun", under_srun ? "MPI_LOCALRANKID" : "PMI_RANK", "PMI_SIZE");
+  }
+  if (count_sibling_tasks(environment) > 1) {
     refuse_many("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS");
+  }
 }
 
 }  // namespace ringrun::launcher

@@ -36,6 +36,7 @@ HostList resolve_hosts(const Options& options, const Environment& environment) {
 
 std::optional<std::string> idle_gpu_notice(const HostList& list, const Options& options,
                                            const Environment& environment) {
+  if (list.source == HostSource::kNodes) return std::nullopt;  // Several may share a host.
   const uint32_t gpus = allocated_gpus_per_host(list, environment);
   uint32_t unplaced = options.rank_count.value_or(UINT32_MAX);
   uint64_t idle = 0;

@@ -3,6 +3,8 @@
 #include <initializer_list>
 
 #include "common/format.hpp"
+#include "launcher/adapters/guards.hpp"
+#include "launcher/adapters/pmi_wire.hpp"
 #include "rendezvous/ticket.hpp"
 
 namespace ringrun::launcher {
@@ -46,6 +48,25 @@ void rewrite_slurm_task(Environment& variables, const Seat& seat) {
   set(variables, {"SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_STEP_NUM_NODES"}, seat.machines);
 }
 
+// As Hydra sets them. Many programs choose their GPU by the last two.
+void add_pmi_variables(Environment& variables, const Seat& seat) {
+  set(variables, {"PMI_RANK"}, seat.rank);
+  set(variables, {"PMI_SIZE"}, seat.size);
+  set(variables, {"MPI_LOCALRANKID"}, seat.position.local_rank);
+  set(variables, {"MPI_LOCALNRANKS"}, seat.position.local_size);
+}
+
+Environment host_defaults(const Options& options, const Seat& seat) {
+  // The first two are torchrun's. Every rank would otherwise start a thread on every core.
+  Environment defaults{{"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"}};
+  if (seat.position.local_size > 1) defaults["OMP_NUM_THREADS"] = "1";
+  if (seat.size == 1) return defaults;
+  if (options.serve_pmi) defaults.merge(open_mpi_guard());
+  if (!options.tf_config) defaults.merge(tensorflow_guard());
+  defaults.merge(lightning_defaults(seat.machines, seat.position.local_size));
+  return defaults;
+}
+
 Environment job_variables(const Plan& plan, const Arrangement& arrangement) {
   Environment variables{
       {"PYTHONUNBUFFERED", "1"},
@@ -62,16 +83,29 @@ Environment job_variables(const Plan& plan, const Arrangement& arrangement) {
   return variables;
 }
 
+// What all hosts have in common.
+Start job_start(const Plan& plan, const Arrangement& arrangement) {
+  const auto size = static_cast<uint32_t>(arrangement.host_of_rank.size());
+  Start start{.shared = job_variables(plan, arrangement),
+              .pipe_stdin = plan.pipe_stdin,
+              .serve_gloo = plan.options.controller == Controller::kGloo,
+              .tf_workers = arrangement.tf_workers};
+  if (size == 1) return start;
+  start.cpu_defaults = accelerate_on_cpus();
+  if (plan.options.serve_pmi) {
+    // MPICH names its shared memory after this.
+    start.pmi = {formatted("ringrun_{}_{}", digest(to_hex(plan.secret)), arrangement.generation),
+                 size, pmi_process_mapping(arrangement.layout.machine_of_rank)};
+  }
+  return start;
+}
+
 }  // namespace
 
 std::vector<Start> make_starts(const Plan& plan, const Arrangement& arrangement) {
-  const Environment shared = job_variables(plan, arrangement);
-  std::vector<Start> starts;
-  starts.reserve(arrangement.sites.size());
-  for (const Arrangement::Site& site : arrangement.sites) {
-    starts.push_back(
-        {.shared = shared, .interface = site.interface, .pipe_stdin = plan.pipe_stdin});
-  }
+  // mpirun would pass its own variables on to every rank.
+  if (plan.runs_mpirun) return {{.workers = {Assignment{}}, .pipe_stdin = plan.pipe_stdin}};
+  std::vector<Start> starts(arrangement.sites.size(), job_start(plan, arrangement));
 
   const rendezvous::Layout& layout = arrangement.layout;
   const auto positions = rendezvous::positions(layout.machine_of_rank);
@@ -80,12 +114,20 @@ std::vector<Start> make_starts(const Plan& plan, const Arrangement& arrangement)
     const Seat seat{rank, positions.size(), layout.machine_of_rank[rank], layout.machines.size(),
                     positions[rank]};
     Environment identity = rank_variables(seat);
-    identity["HOROVOD_HOSTNAME"] = plan.hosts[host].name;
+    Start& start = starts[host];
+    if (start.workers.empty()) {
+      start.interface = arrangement.sites[host].interface;
+      start.defaults = host_defaults(plan.options, seat);
+    }
+    // Horovod on Gloo groups its local ranks by this name, so there a machine must have only one.
+    identity["HOROVOD_HOSTNAME"] =
+        start.serve_gloo ? layout.machines[seat.machine].name : plan.hosts[host].name;
+    if (start.pmi) add_pmi_variables(identity, seat);
     if (plan.in_slurm_job) rewrite_slurm_task(identity, seat);
     rendezvous::export_ticket({arrangement.sites[host].rendezvous, plan.secret,
                                arrangement.generation, rank, plan.options.ports},
                               identity);
-    starts[host].workers.push_back({rank, std::move(identity)});
+    start.workers.push_back({rank, std::move(identity)});
   }
   return starts;
 }

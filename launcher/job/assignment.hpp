@@ -20,6 +20,7 @@ struct Arrangement {
   rendezvous::Layout layout;
   std::vector<Site> sites;  // By host. Hosts that get no rank come last, and are left out.
   Endpoint master;
+  std::vector<Endpoint> tf_workers;  // By rank, with --tf-config.
   uint32_t generation = 0;
 };
 

@@ -96,16 +96,18 @@ void Job::handle(HostIndex host, const Routes& routes) {
 }
 
 void Job::handle(HostIndex host, const Exited& exit) {
-  if (exit.rank >= outcome_.ranks.size() || outcome_.ranks[exit.rank].host != host) {
-    throw Error("the agent on {} reports a rank that is not its own", plan_.hosts[host].name);
-  }
+  check_ownership(host, exit.rank);
   outcome_.ranks[exit.rank].exit = exit;
+  // A rank that aborts through an adapter is the cause before its last lines are known.
+  if (outcome_.cause && outcome_.cause->rank == exit.rank)
+    outcome_.cause->evidence = exit.last_errors;
   // Only the cause's lines are shown, and the verdict needs no others' once there is one.
   if (outcome_.cause) outcome_.ranks[exit.rank].exit->last_errors = {};
   --hosts_[host].running_ranks;
   effects_.verbose(describe(exit, plan_.hosts[host].name));
   verdict_.on_exit(exit, effects_.now());
   seek_verdict();
+  check_for_desertion(exit);
   effects_.announce_exit(exit.rank);
   if (++exited_ranks_ < outcome_.ranks.size() || is_stopping_) return;
   // Only what the ranks left behind remains. It may first linger, and then has its grace period.
@@ -142,6 +144,12 @@ void Job::handle(HostIndex host, const Notice& notice) {
 
 void Job::handle(HostIndex /*host*/, const Output& /*output*/) { last_output_ = effects_.now(); }
 
+void Job::check_ownership(HostIndex host, uint32_t rank) const {
+  if (rank >= outcome_.ranks.size() || outcome_.ranks[rank].host != host) {
+    throw Error("the agent on {} reports a rank that is not its own", plan_.hosts[host].name);
+  }
+}
+
 void Job::start_ranks_if_ready() {
   const std::optional<Arrangement>& arrangement = startup_.arrangement();
   if (!arrangement) return;
@@ -149,6 +157,7 @@ void Job::start_ranks_if_ready() {
   alarms_.erase(Alarm::kStatus);
   effects_.status("");
   effects_.prepare_for_workers(*arrangement);
+  store_ = rendezvous::Store(arrangement->host_of_rank.size());
 
   for (const HostIndex host : arrangement->host_of_rank) {
     outcome_.ranks.push_back({host});

@@ -43,7 +43,18 @@ class Job {
     Pulse pulse;
     size_t running_ranks = 0;
   };
-  enum class Alarm : uint8_t { kBeat, kStatus, kStart, kTimeout, kIdle, kVerdict, kStop, kGiveUp };
+  enum class Alarm : uint8_t {
+    kBeat,
+    kStatus,
+    kStart,
+    kTimeout,
+    kIdle,
+    kVerdict,
+    kStop,
+    kGiveUp,
+    kFence,
+    kDesertion
+  };
 
   static constexpr Duration kStatusInterval{1000};
 
@@ -55,9 +66,13 @@ class Job {
   void handle(HostIndex host, Finished finished);
   void handle(HostIndex host, const Notice& notice);
   void handle(HostIndex host, const Output& output);
+  void handle(HostIndex host, const StoreRequest& request);
+  void handle(HostIndex host, const Fence& fence);
+  void handle(HostIndex host, const Aborted& aborted);
   template <class Other>
   void handle(HostIndex /*host*/, const Other& /*not for the job*/) {}
 
+  void check_ownership(HostIndex host, uint32_t rank) const;
   void start_ranks_if_ready();
   void seek_verdict();
   void end_from_outside(int signal, std::optional<HostIndex> receiver);
@@ -65,6 +80,11 @@ class Job {
   void stop(Stop order);
   void close(HostIndex host);
   void broadcast(const ToAgent& message);
+
+  void check_for_desertion(const Exited& exit);
+  void end_for_desertion();
+  void report_open_fence();
+  void fail_for(uint32_t rank, int status, const std::string& deed);
 
   void set_alarm(Alarm alarm, Duration delay);
   void ring(Alarm alarm);
@@ -82,6 +102,9 @@ class Job {
   Outcome outcome_;
   Startup startup_;
   Verdict verdict_;
+  // These two belong to one generation.
+  rendezvous::Store store_{0};
+  std::optional<uint32_t> deserter_;
   std::map<Alarm, Clock::time_point> alarms_;
   Clock::time_point began_;
   Clock::time_point last_output_;

@@ -45,6 +45,10 @@ void Job::ring(Alarm alarm) {
       return stop({SIGTERM});
     case Alarm::kGiveUp:
       return give_up();
+    case Alarm::kFence:
+      return report_open_fence();
+    case Alarm::kDesertion:
+      return end_for_desertion();
   }
 }
 

@@ -80,12 +80,15 @@ Plan make_plan(Options options, const HostList& list, Environment environment) {
   plan.pipe_stdin = plan.options.forward_stdin || ::isatty(STDIN_FILENO) == 1;
   if (!plan.options.command.empty()) plan.program = pin_program(plan.options.command[0], plan);
 
-  const auto allocated = slurm_nodes(plan.environment);
+  const bool has_nodes = list.source == HostSource::kNodes;
+  std::map<std::string, std::string> allocated;
+  if (!has_nodes) allocated = slurm_nodes(plan.environment);
   if (!allocated.empty()) plan.srun_environment = srun_environment(plan.environment);
   const std::string directory = full_directory(plan.options.directory);
   const size_t needed = count_needed_hosts(list.hosts, plan.options.rank_count);
   for (size_t index = 0; index < needed; ++index) {
-    PlannedHost host{list.hosts[index], choose_carrier(list.hosts[index], plan.options, allocated)};
+    PlannedHost host{list.hosts[index], index == 0 ? Carrier::kLocal : Carrier::kNode};
+    if (!has_nodes) host.carrier = choose_carrier(host, plan.options, allocated);
     if (host.carrier == Carrier::kSrun) host.gpu_flag = allocated.at(host.name);
     if (host.port == 0) host.port = plan.options.ssh_port;
     if (host.identity_file.empty()) host.identity_file = plan.options.ssh_identity_file;
@@ -99,23 +102,34 @@ Setup make_setup(const Plan& plan, HostIndex host) {
   const PlannedHost& target = plan.hosts[host];
   const Options& options = plan.options;
   Setup setup{
-      .secret = plan.secret,
+      .secret = target.carrier == Carrier::kNode ? plan.salt : plan.secret,
       .host = host,
-      .program = plan.program,
-      .arguments = options.command,
-      .directory = target.directory,
-      .unsets = options.unsets,
-      .exports = options.exports,
-      .interfaces = options.network_interfaces,
-      .ports = options.ports,
       .heartbeat_timeout = options.heartbeat_timeout,
       .grace_period = options.grace_period,
       .output_window = plan.output_window(),
       .has_peers = plan.hosts.size() > 1,
       .count_gpus = target.slots.per_gpu,
       .reserve_master_port = host == 0,
-      .scheduler_signals_workers = target.carrier == Carrier::kSrun,
   };
+  if (options.tf_config) {
+    setup.worker_ports = std::min(target.slots.per_gpu ? kMaxRanks : target.slots.count,
+                                  options.rank_count.value_or(kMaxRanks));
+  }
+  if (target.carrier != Carrier::kNode) describe_work(setup, plan, host);
+  return setup;
+}
+
+void describe_work(Setup& setup, const Plan& plan, HostIndex host) {
+  const PlannedHost& target = plan.hosts[host];
+  const Options& options = plan.options;
+  setup.program = plan.program;
+  setup.arguments = options.command;
+  setup.directory = target.directory;
+  setup.unsets = options.unsets;
+  setup.exports = options.exports;
+  setup.interfaces = options.network_interfaces;
+  setup.ports = options.ports;
+  setup.scheduler_signals_workers = target.carrier == Carrier::kSrun || plan.is_srun_task;
   if (target.carrier != Carrier::kLocal) {
     setup.forwarded = plan.environment;
     // A step on this very host keeps the user's choice of GPUs.
@@ -126,7 +140,6 @@ Setup make_setup(const Plan& plan, HostIndex host) {
       return is_login_variable(entry.first) || (!is_here && is_machine_variable(entry.first));
     });
   }
-  return setup;
 }
 
 }  // namespace ringrun::launcher

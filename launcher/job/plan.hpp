@@ -11,12 +11,13 @@
 
 namespace ringrun::launcher {
 
-// What carries an agent's channel.
-enum class Carrier : uint8_t { kLocal, kSsh, kSrun, kRsh };
+// What carries an agent's channel. kNode is the connection that another node's launcher has made.
+enum class Carrier : uint8_t { kLocal, kSsh, kSrun, kRsh, kNode };
 
 struct PlannedHost : Host {
   Carrier carrier = Carrier::kSsh;
   std::string gpu_flag;  // What srun has to ask for to get the node's GPUs.
+  int socket = -1;       // For kNode. It outlives the job.
 };
 
 // Everything about a job that is known before any host is contacted.
@@ -29,8 +30,11 @@ struct Plan {
   std::string program;
   std::string machine;
   Secret secret;
+  Secret salt;  // What another node needs, beside the secret of all nodes, to work that one out.
   bool pipe_stdin = false;
   bool in_slurm_job = false;
+  bool is_srun_task = false;
+  bool runs_mpirun = false;  // As its only worker.
 
   // How much unwritten output each agent may have in the launcher.
   uint32_t output_window() const;
@@ -40,5 +44,7 @@ struct Plan {
 Plan make_plan(Options options, const HostList& list, Environment environment);
 
 Setup make_setup(const Plan& plan, HostIndex host);
+// Fills in the part of a Setup that each node's own command line decides.
+void describe_work(Setup& setup, const Plan& plan, HostIndex host);
 
 }  // namespace ringrun::launcher

@@ -181,6 +181,13 @@ void Startup::conclude() {
         formatted("{} takes data at {} on {}", plan_.hosts[host].name, best.address, best.name));
   }
   draft_.master = {links[0][0].address, hosts_[0].survey.master_port};
+  if (plan_.options.tf_config) {
+    std::vector<size_t> used(used_hosts_);
+    for (const HostIndex host : draft_.host_of_rank) {
+      draft_.tf_workers.push_back(
+          {outcome_.links[host].address, hosts_[host].survey.worker_ports.at(used[host]++)});
+    }
+  }
   result_ = std::move(draft_);
 }
 

@@ -1,6 +1,7 @@
 #include "launcher/job/verdict.hpp"
 
 #include "common/format.hpp"
+#include "launcher/adapters/guards.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -66,12 +67,21 @@ std::optional<Cause> Verdict::cause(Clock::time_point now) const {
 
 Cause Verdict::cause_for(const Exited& exit) const {
   const HostIndex host = ranks_[exit.rank].host;
-  return {Cause::Kind::kRank,
-          exit.termination.shell_status(),
-          describe(exit, plan_.hosts[host].name),
-          host,
-          exit.rank,
-          exit.last_errors};
+  Cause cause{Cause::Kind::kRank,
+              exit.termination.shell_status(),
+              describe(exit, plan_.hosts[host].name),
+              host,
+              exit.rank,
+              exit.last_errors};
+  if (plan_.runs_mpirun) {
+    cause.message =
+        formatted("mpirun {}; its own messages above say why", describe(exit.termination));
+    cause.evidence.clear();
+  } else if (const std::string advice = guard_advice(exit.last_errors);
+             ranks_.size() > 1 && !advice.empty()) {
+    cause.message += ": " + advice;
+  }
+  return cause;
 }
 
 }  // namespace ringrun::launcher

@@ -1,5 +1,7 @@
 #include "launcher/login/agent_link.hpp"
 
+#include <sys/socket.h>
+
 namespace ringrun::launcher {
 namespace {
 
@@ -11,13 +13,23 @@ constexpr Duration kWaitForOtherHalf{1000};
 
 AgentLink::AgentLink(const LoginContext& context, const PlannedHost& host, std::string agent_hint,
                      Callbacks callbacks)
-    : host_(host), callbacks_(std::move(callbacks)), close_timer_(context.loop) {
+    : host_(host), callbacks_(std::move(callbacks)), timer_(context.loop) {
+  if (host.carrier == Carrier::kNode) {
+    timer_.start(Duration(0),
+                 [this, &context] { open_channel({context.loop, duplicate(host_.socket)}, ""); });
+    return;
+  }
   login_.emplace(
       context, host, std::move(agent_hint),
       Login::Callbacks{[this](std::unique_ptr<CarrierProcess> process, const std::string& path) {
                          open(std::move(process), path);
                        },
                        callbacks_.on_closed});
+}
+
+AgentLink::~AgentLink() {
+  // A node that has finished keeps its connection, to hear how the job ends.
+  if (host_.carrier == Carrier::kNode && !has_finished_) ::shutdown(host_.socket, SHUT_RDWR);
 }
 
 void AgentLink::send(const ToAgent& message) {
@@ -34,11 +46,18 @@ void AgentLink::open(std::unique_ptr<CarrierProcess> process, const std::string&
   process_->when_exited([this] { on_half_closed(); });
   // Killing these would rob the workers of their grace period, or of their keeper.
   if (host_.carrier == Carrier::kLocal || host_.carrier == Carrier::kSrun) process_->release();
+  open_channel(std::move(process_->stream()), agent_path);
+}
+
+void AgentLink::open_channel(io::Stream stream, const std::string& agent_path) {
   const auto on_message = [this, deliver = std::move(callbacks_.on_message)](FromAgent message) {
-    if (std::holds_alternative<Finished>(message)) on_half_closed();
+    if (std::holds_alternative<Finished>(message)) {
+      has_finished_ = true;
+      on_half_closed();
+    }
     deliver(std::move(message));
   };
-  channel_.emplace(std::move(process_->stream()), kFromAgentFrameLimit, on_message,
+  channel_.emplace(std::move(stream), kFromAgentFrameLimit, on_message,
                    [this](const std::string& fault) {
                      fault_ = fault;
                      channel_.reset();
@@ -48,10 +67,10 @@ void AgentLink::open(std::unique_ptr<CarrierProcess> process, const std::string&
 }
 
 void AgentLink::on_half_closed() {
-  const bool is_closed = !channel_ && process_->has_exited();
-  close_timer_.start(is_closed ? Duration(0) : kWaitForOtherHalf, [this] {
-    std::exchange(callbacks_.on_closed,
-                  nullptr)(fault_.empty() ? process_->describe_end() : std::string(fault_));
+  const bool is_closed = !process_ || (!channel_ && process_->has_exited());
+  timer_.start(is_closed ? Duration(0) : kWaitForOtherHalf, [this] {
+    const std::string ending = process_ ? process_->describe_end() : "its launcher has ended";
+    std::exchange(callbacks_.on_closed, nullptr)(fault_.empty() ? ending : std::string(fault_));
   });
 }
 

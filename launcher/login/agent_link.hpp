@@ -24,6 +24,7 @@ class AgentLink {
 
   AgentLink(const LoginContext& context, const PlannedHost& host, std::string agent_hint,
             Callbacks callbacks);
+  ~AgentLink();
 
   // Dropped unless the agent is connected.
   void send(const ToAgent& message);
@@ -32,6 +33,7 @@ class AgentLink {
 
  private:
   void open(std::unique_ptr<CarrierProcess> process, const std::string& agent_path);
+  void open_channel(io::Stream stream, const std::string& agent_path);
   void on_half_closed();
 
   const PlannedHost& host_;
@@ -40,7 +42,8 @@ class AgentLink {
   std::unique_ptr<CarrierProcess> process_;
   std::optional<io::Channel<FromAgent, ToAgent>> channel_;
   std::string fault_;
-  io::Timer close_timer_;
+  bool has_finished_ = false;
+  io::Timer timer_;
 };
 
 }  // namespace ringrun::launcher

@@ -19,6 +19,8 @@ std::vector<PipedChild> fork_local_agents(const Plan& plan) {
     if (child != 0) continue;
 
     agents.clear();
+    // The other nodes must see it at once if the launcher is killed.
+    for (const PlannedHost& node : plan.hosts) Fd(node.socket).reset();
     ::dup2(far_end.get(), STDIN_FILENO);
     ::dup2(far_end.get(), STDOUT_FILENO);
     ::dup2(errors.write_end.get(), STDERR_FILENO);

@@ -69,9 +69,30 @@ void add_unset(Options& options, const Value& value) {
   add_once(options.unsets, value.text);
 }
 
+void set_node_count(Options& options, const Value& value) {
+  options.node_count = value.integer(1, kMaxHosts);
+}
+
+void set_node_rank(Options& options, const Value& value) {
+  options.node_rank = value.integer(0, kMaxHosts - 1);
+}
+
+void set_start_timeout(Options& options, const Value& value) {
+  options.start_timeout = options.node_timeout = value.timeout();
+}
+
+void add_mpi_arguments(Options& options, const Value& value) {
+  if (trimmed(value.text).empty()) return;  // A script's variable that is not set.
+  for (std::string& word : value.command_words()) options.mpi_arguments.push_back(std::move(word));
+}
+
 void choose_controller(Options& options, const Value& value) {
-  if (value.choice("GLOO MPI JS") == "GLOO") return;
-  options.warnings.push_back(formatted("{} has no effect: {}", value.origin, kNoMpi));
+  const std::string name = value.choice("GLOO MPI JS");
+  if (name == "JS") {
+    options.warnings.push_back(formatted("{} has no effect: {}", value.origin, kNoJsrun));
+  } else {
+    options.controller = name == "MPI" ? Controller::kMpi : Controller::kGloo;
+  }
 }
 
 void check_rank_count(Options& /*options*/, const Value& value) { value.rank_count(); }

@@ -14,6 +14,10 @@ void add_interfaces(Options& options, const Value& value);
 void add_interface(Options& options, const Value& value);
 void add_export(Options& options, const Value& value);
 void add_unset(Options& options, const Value& value);
+void set_node_count(Options& options, const Value& value);
+void set_node_rank(Options& options, const Value& value);
+void set_start_timeout(Options& options, const Value& value);
+void add_mpi_arguments(Options& options, const Value& value);
 void choose_controller(Options& options, const Value& value);
 void check_rank_count(Options& options, const Value& value);
 void check_count(Options& options, const Value& value);
@@ -32,7 +36,6 @@ std::string as_seconds(const Value& value);
 std::string as_bytes_from_mib(const Value& value);
 std::string as_log_level(const Value& value);
 
-inline constexpr std::string_view kNoMpi =
-    "ringrun starts the ranks itself, so MPI_Init will not join them";
+inline constexpr std::string_view kNoJsrun = "ringrun starts the ranks itself, not through jsrun";
 
 }  // namespace ringrun::launcher

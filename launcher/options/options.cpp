@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/error.hpp"
+#include "launcher/options/actions.hpp"
 #include "launcher/options/command_line.hpp"
 #include "launcher/options/config_file.hpp"
 #include "launcher/options/words.hpp"
@@ -94,6 +95,11 @@ void take_assignments(Options& options) {
 
 void refuse_contradictions(const Settings& settings, const Options& options) {
   if (options.json && options.mode != Mode::kDryRun) throw UsageError("--json needs --dry-run");
+  if (options.controller == Controller::kMpi &&
+      (!options.serve_pmi || options.tf_config || !options.rsh.empty())) {
+    throw UsageError(
+        "with --mpi, mpirun starts the ranks, so it excludes --no-mpi, --tf-config and --rsh");
+  }
   for (const std::string& name : options.unsets) {
     if (options.exports.contains(name)) {
       throw UsageError("the command line both sets and unsets {}; drop one", name);
@@ -125,6 +131,15 @@ void warn_of_idle_flags(const Settings& settings, Options& options) {
     options.warnings.push_back(formatted("--output-ranks names rank {}, but the last rank is {}",
                                          *options.output_ranks->rbegin(), *options.rank_count - 1));
   }
+  const bool has_mpirun = options.controller == Controller::kMpi;
+  for (const char* flag : {"--mpi-args", "--binding-args"}) {
+    if (!has_mpirun && last_setting(settings, flag) != nullptr) {
+      options.warnings.push_back(formatted("{} has no effect without --mpi", flag));
+    }
+  }
+  if (has_mpirun && options.output_ranks) {
+    options.warnings.emplace_back("--output-ranks has no effect with --mpi");
+  }
   if (!options.rsh.empty() && (options.ssh_port != 0 || !options.ssh_identity_file.empty())) {
     options.warnings.emplace_back("-p and -i have no effect with --rsh; put them in its command");
   }
@@ -143,7 +158,7 @@ Options parse_options(const std::vector<std::string>& arguments, const Environme
   constexpr const char* kStartTimeout = "HOROVOD_START_TIMEOUT";
   const auto start_timeout = variable(environment, kStartTimeout);
   if (start_timeout && last_value(settings, "--start-timeout") == nullptr) {
-    options.start_timeout = Value{kStartTimeout, *start_timeout}.timeout();
+    set_start_timeout(options, {kStartTimeout, *start_timeout});
   }
   if (!line.separated) check_missing_comma(options);
   take_assignments(options);

@@ -15,6 +15,9 @@ namespace ringrun::launcher {
 
 enum class Mode : uint8_t { kRun, kDryRun, kCheck, kCheckBuild, kHelp, kVersion };
 
+// Who joins the ranks of a real Horovod: its Gloo code, mpirun, or by default PMI.
+enum class Controller : uint8_t { kDefault, kGloo, kMpi };
+
 // The command line, the configuration file and the environment, merged and validated.
 struct Options {
   using Duration = std::chrono::milliseconds;
@@ -31,6 +34,17 @@ struct Options {
   std::optional<Slots> slots_per_host;
   bool share_gpu = false;
 
+  // For one launcher on each node.
+  std::optional<uint32_t> node_count;
+  std::optional<uint32_t> node_rank;
+  std::string rendezvous;
+  std::string secret_file;
+
+  Controller controller = Controller::kDefault;
+  std::vector<std::string> mpi_arguments;
+  bool serve_pmi = true;
+  bool tf_config = false;
+
   uint16_t ssh_port = 0;
   std::string ssh_identity_file;
   std::vector<std::string> rsh;  // The words of --rsh.
@@ -45,6 +59,7 @@ struct Options {
   std::string directory;
 
   Duration start_timeout = std::chrono::seconds(30);
+  Duration node_timeout = std::chrono::minutes(10);  // A pod may first have to pull its image.
   Duration heartbeat_timeout = std::chrono::seconds(60);
   Duration grace_period = std::chrono::seconds(30);
   std::optional<Duration> timeout;

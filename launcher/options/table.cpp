@@ -59,7 +59,6 @@ constexpr Row tuning(Row::Text spellings, Row::Text value_name, Row::Text variab
 }
 
 constexpr std::string_view kNotElastic = "ringrun runs jobs of a fixed size";
-constexpr std::string_view kNoMpirun = "ringrun does not call mpirun";
 constexpr std::string_view kNoTimeline = "it is exported, but ringrun's runtime writes no timeline";
 
 constexpr auto kPlacement = std::to_array<Flag>({
@@ -76,6 +75,33 @@ constexpr auto kPlacement = std::to_array<Flag>({
             "Slots on each host, or one for each visible GPU; only a count in -H overrides it",
             set_slots),
     own("--share-gpu", "", "Let several ranks use one GPU, for testing", set<&Options::share_gpu>),
+});
+
+constexpr auto kNodes = std::to_array<Flag>({
+    own("--nnodes", "N", "Form one job of N launchers", set_node_count),
+    own("--node_rank --node-rank", "K", "Which of them this is, from 0", set_node_rank),
+    own("--rendezvous", "HOST:PORT", "Where node 0 waits for the others",
+        store<&Options::rendezvous, &Value::nonempty>),
+    own("--secret-file", "FILE", "The secret of all nodes (default: $RINGRUN_SECRET)",
+        store<&Options::secret_file, &Value::nonempty>),
+});
+
+constexpr auto kPrograms = std::to_array<Flag>({
+    own("--tf-config", "", "Give each rank a TF_CONFIG, for MultiWorkerMirroredStrategy",
+        set<&Options::tf_config>),
+    horovod("--gloo", "", "Serve the store of a Horovod that was built with Gloo",
+            set<&Options::controller, Controller::kGloo>)
+        .one_of("controller"),
+    horovod("--mpi", "", "Start the ranks through mpirun, as Open MPI needs",
+            set<&Options::controller, Controller::kMpi>)
+        .one_of("controller"),
+    horovod("--mpi-args", "TEXT", "More flags for that mpirun", add_mpi_arguments),
+    horovod("--binding-args", "TEXT", "Likewise", add_mpi_arguments),
+    own("--no-mpi", "", "Let each rank of an MPI program run alone",
+        set<&Options::serve_pmi, false>),
+    horovod("--jsrun", "", "Ignored, with a warning").one_of("controller").ignored(kNoJsrun),
+    // Only the configuration file has this one, in place of --gloo, --mpi and --jsrun.
+    horovod("", "NAME", "", choose_controller).one_of("controller").yaml("controller"),
 });
 
 constexpr auto kConnections = std::to_array<Flag>({
@@ -109,7 +135,7 @@ constexpr auto kWorkers = std::to_array<Flag>({
 constexpr auto kTimeLimits = std::to_array<Flag>({
     horovod("--start-timeout", "TIME",
             "Give up if the hosts are not ready by then (default: $HOROVOD_START_TIMEOUT or 30)",
-            store<&Options::start_timeout, &Value::timeout>),
+            set_start_timeout),
     own("--timeout", "TIME", "End the job after this long, with status 124",
         store<&Options::timeout, &Value::timeout>),
     own("--idle-timeout", "TIME", "End the job when no rank has printed for this long",
@@ -221,12 +247,8 @@ constexpr auto kTuning = std::to_array<Flag>({
 });
 
 constexpr auto kCompatibility = std::to_array<Flag>({
-    horovod("--gloo", "", "Changes nothing").one_of("controller"),
-    horovod("--mpi", "", "Ignored, with a warning").one_of("controller").ignored(kNoMpi),
-    horovod("--jsrun", "", "Likewise").one_of("controller").ignored(kNoMpi),
-    horovod("--mpi-args", "TEXT", "Likewise").ignored(kNoMpirun),
-    horovod("--binding-args", "TEXT", "Likewise").ignored(kNoMpirun),
-    horovod("--min-np --min-num-proc", "N", "Likewise", check_rank_count).ignored(kNotElastic),
+    horovod("--min-np --min-num-proc", "N", "Ignored, with a warning", check_rank_count)
+        .ignored(kNotElastic),
     horovod("--max-np --max-num-proc", "N", "Likewise", check_rank_count).ignored(kNotElastic),
     horovod("--elastic-timeout", "TIME", "Likewise", check_duration).ignored(kNotElastic),
     horovod("--reset-limit", "N", "Likewise", check_count).ignored(kNotElastic),
@@ -235,19 +257,19 @@ constexpr auto kCompatibility = std::to_array<Flag>({
     horovod("--host-discovery-script", "SCRIPT", "Refused: jobs have a fixed size",
             refuse_discovery)
         .one_of("hosts"),
-    // Only the configuration file has this one, in place of the first three.
-    horovod("", "NAME", "", choose_controller).one_of("controller").yaml("controller"),
 });
 
 constexpr auto kSections = std::to_array<FlagSection>({
     {"Ranks and hosts", kPlacement},
+    {"One launcher on each node (srun and a PyTorchJob fill these in)", kNodes},
+    {"Programs for other launchers (torchrun's and MPICH's need no flag)", kPrograms},
     {"Connections", kConnections},
     {"What the ranks get", kWorkers},
     {"Time limits (TIME is seconds, or a number with s, m or h)", kTimeLimits},
     {"Output", kOutput},
     {"Instead of running the job", kModes},
     {"Horovod's tuning (exported; the runtime reads only fusion and stall settings)", kTuning},
-    {"Horovod's controllers and elasticity", kCompatibility},
+    {"Horovod's elasticity", kCompatibility},
 });
 
 }  // namespace

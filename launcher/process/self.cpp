@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <csignal>
 #include <string_view>
 
 #include "common/auth.hpp"
@@ -53,6 +54,14 @@ void rewrite_command_line(std::string_view words) {
   if (size == 0) return;
   std::fill_n(program_invocation_name, size, '\0');
   words.copy(program_invocation_name, size - 1);
+}
+
+std::vector<int> outside_signals() {
+  std::vector<int> signals{SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2};
+  struct sigaction hangup{};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler != SIG_IGN) signals.push_back(SIGHUP);
+  return signals;
 }
 
 std::string build_id() {

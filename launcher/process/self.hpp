@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 // What this running program is.
 namespace ringrun::launcher {
@@ -13,6 +14,9 @@ std::string own_path();
 
 // Changes what `ps` shows, as far as it fits. Words are separated by null bytes.
 void rewrite_command_line(std::string_view words);
+
+// The signals that end or warn a job. SIGHUP is left out under nohup.
+std::vector<int> outside_signals();
 
 // The linker's hash of the program's content. A launcher and its agents must have the same one.
 std::string build_id();

@@ -44,6 +44,10 @@ void become(const SpawnRequest& request, pid_t parent, char** arguments, char** 
         sources[target] >= 0 ? sources[target] : ::open("/dev/null", O_RDWR | O_CLOEXEC);
     if (::dup2(source, target) < 0) return;
   }
+  if (const auto [source, target] = request.extra; source >= 0) {
+    // dup2 leaves close-on-exec set if the two are the same.
+    if (::dup2(source, target) < 0 || ::fcntl(target, F_SETFD, 0) < 0) return;
+  }
   if (users_descriptor_limit) ::setrlimit(RLIMIT_NOFILE, &*users_descriptor_limit);
   sigset_t none;
   sigemptyset(&none);

@@ -26,6 +26,11 @@ struct SpawnRequest {
   int err = -1;
   Isolation isolation = Isolation::kSession;
   int parent_death_signal = 0;
+  // One more descriptor for the child, and its number there.
+  struct {
+    int source = -1;
+    int target = -1;
+  } extra;
 };
 
 class SpawnError : public Error {

@@ -76,7 +76,7 @@ void MeetingHost::admit_all() {
   server_door_.emplace(loop_, listen_tcp(reach, settings_.ports),
                        server_credentials(settings_.secret),
                        [this](Fd worker) { server_->serve(std::move(worker)); });
-  server_.emplace(loop_, std::move(layout), 0, [](uint32_t, uint32_t) {});
+  server_.emplace(loop_, std::move(layout), 0, [](uint32_t) {});
   close_doors({.port = server_door_->port()});
 }
 

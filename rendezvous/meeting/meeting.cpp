@@ -1,6 +1,5 @@
 #include "rendezvous/meeting/meeting.hpp"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -18,7 +17,6 @@ using namespace std::chrono_literals;
 
 // Tasks reach init at different times, after importing a framework from a slow file system.
 constexpr uint32_t kDefaultTimeoutSeconds = 300;
-constexpr auto kConnectTimeout = 2s;
 constexpr auto kLongestPause = 200ms;
 
 // What lasts from the first init to the exit of the process.
@@ -38,24 +36,12 @@ void leave(int status, void* argument) {
   if (status == 0) attendance.host.reset();
 }
 
-// Calls rank 0 at each of its addresses. Fills in the ticket's secret and the server's address.
-Fd call_host(const Invitation& invitation, const Task& task, Ticket& ticket) {
-  std::vector<std::string> failures;
-  for (const std::string& address : invitation.addresses) {
-    const Endpoint endpoint{address, invitation.port};
-    try {
-      Fd socket = connect_tcp(endpoint, Clock::now() + kConnectTimeout);
-      authenticate(socket.get(),
-                   {Handshake::Role::kCaller, meeting_credentials(invitation.secret, task)},
-                   Clock::now() + (5 * kConnectTimeout));
-      ticket.secret = invitation.secret;
-      ticket.server.address = address;
-      return socket;
-    } catch (const Error& error) {
-      failures.push_back(formatted("{} ({})", to_string(endpoint), error.what()));
-    }
-  }
-  throw Error("it does not answer at {}", joined(failures, ", "));
+// Fills in the ticket's secret and the server's address.
+Fd call_rank_0(const Invitation& invitation, const Task& task, Ticket& ticket) {
+  Contact contact = call_host(invitation, meeting_credentials(invitation.secret, task).service);
+  ticket.secret = invitation.secret;
+  ticket.server.address = contact.address;
+  return std::move(contact.socket);
 }
 
 // Before rank 0 listens, nothing can notify the others; so this alone has to try again.
@@ -64,7 +50,7 @@ Fd wait_for_host(const Venue& venue, const Task& task, std::chrono::seconds time
   const auto deadline = Clock::now() + timeout;
   for (auto pause = 1ms;; pause = std::min(2 * pause, kLongestPause)) {
     try {
-      return call_host(venue.invitation(), task, ticket);
+      return call_rank_0(venue.invitation(), task, ticket);
     } catch (const Error& error) {
       if (Clock::now() >= deadline) {
         throw Error("rank 0 was not found within {} s: {}", timeout.count(), error.what());
@@ -75,10 +61,8 @@ Fd wait_for_host(const Venue& venue, const Task& task, std::chrono::seconds time
 }
 
 Admission arrive(int connection, const Task& task, const std::string& host_address) {
-  utsname system{};
-  ::uname(&system);
   send_all(connection,
-           encode_frame(FromGuest(Arrival{task.rank, machine_identity(), system.nodename,
+           encode_frame(FromGuest(Arrival{task.rank, machine_identity(), host_name(),
                                           local_endpoint(connection).address, host_address})));
   FrameDecoder decoder(kFrameLimit);
   return std::get<Admission>(receive_message<ToGuest>(connection, decoder));
@@ -96,11 +80,12 @@ void attend(Attendance& attendance, const Task& task, const Environment& environ
   if (task.rank == 0) {
     Fd listening =
         venue->open(task.is_on_one_host ? Reach::kThisHost : Reach::kAnyHost, ticket.ports);
-    Invitation own = venue->invitation();
-    own.addresses = {std::string(kLoopback)};
+    const Invitation own{.secret = venue->secret(),
+                         .addresses = {std::string(kLoopback)},
+                         .port = local_endpoint(listening.get()).port};
     attendance.host = std::make_unique<MeetingHost>(
         std::move(listening), MeetingHost::Settings{task, own.secret, ticket.ports, timeout});
-    attendance.connection = call_host(own, task, ticket);
+    attendance.connection = call_rank_0(own, task, ticket);
   } else {
     attendance.connection = wait_for_host(*venue, task, timeout, ticket);
   }
@@ -112,7 +97,9 @@ void attend(Attendance& attendance, const Task& task, const Environment& environ
 }  // namespace
 
 std::optional<Ticket> find_ticket(const Environment& environment) {
-  if (auto ticket = import_ticket(environment)) return ticket;
+  if (!is_under_mpirun(environment)) {
+    if (auto ticket = import_ticket(environment)) return ticket;
+  }
   const std::optional<Task> task = find_task(environment);
   if (!task) return std::nullopt;
 

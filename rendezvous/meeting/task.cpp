@@ -7,6 +7,7 @@
 #include "common/error.hpp"
 #include "common/interfaces.hpp"
 #include "common/text.hpp"
+#include "rendezvous/ticket.hpp"
 
 namespace ringrun::rendezvous {
 namespace {
@@ -24,9 +25,10 @@ std::string torchrun_job(const Environment& environment, bool is_on_one_host) {
       value(environment, "TORCHELASTIC_RUN_ID"), value(environment, "TORCHELASTIC_RESTART_COUNT"));
 }
 
-// A random key that mpirun makes for each job.
+// Open MPI 4 makes a random key for each job, and 5 a name with mpirun's host and process.
 std::string open_mpi_job(const Environment& environment, bool /*is_on_one_host*/) {
-  return value(environment, "OMPI_MCA_orte_precondition_transports");
+  return variable(environment, "OMPI_MCA_orte_precondition_transports")
+      .value_or(value(environment, "PMIX_NAMESPACE"));
 }
 
 // Hydra names no job in the environment, but one host's tasks all have a socket to one proxy.
@@ -41,8 +43,7 @@ std::string hydra_job(const Environment& environment, bool is_on_one_host) {
 }
 
 std::string slurm_job(const Environment& environment, bool /*is_on_one_host*/) {
-  return formatted("{} {}.{}", value(environment, "SLURM_CLUSTER_NAME"),
-                   value(environment, "SLURM_JOB_ID"), value(environment, "SLURM_STEP_ID"));
+  return slurm_step_name(environment);
 }
 
 std::string no_job(const Environment& /*environment*/, bool /*is_on_one_host*/) { return {}; }
@@ -71,8 +72,22 @@ constexpr std::array<Launcher, 6> kLaunchers{{
 
 }  // namespace
 
+bool is_under_mpirun(const Environment& environment) {
+  return variable(environment, "OMPI_COMM_WORLD_RANK") ||
+         (variable(environment, "MPI_LOCALNRANKS") && !pmi_is_ringruns(environment));
+}
+
+std::string slurm_step_name(const Environment& environment) {
+  return formatted("{} {}.{}", value(environment, "SLURM_CLUSTER_NAME"),
+                   value(environment, "SLURM_JOB_ID"), value(environment, "SLURM_STEP_ID"));
+}
+
 std::optional<Task> find_task(const Environment& environment) {
+  // Then torchrun's variables are those of a ringrun around it.
+  const bool is_mpirun_in_ringrun =
+      is_under_mpirun(environment) && variable(environment, "RINGRUN_RANK");
   for (const Launcher& launcher : kLaunchers) {
+    if (is_mpirun_in_ringrun && launcher.name != std::string_view("mpirun")) continue;
     const uint32_t size = parse_number<uint32_t>(value(environment, launcher.size)).value_or(0);
     if (size == 0 || !variable(environment, launcher.evidence)) continue;
     // Several one-task jobs inside one step of srun are not one job.

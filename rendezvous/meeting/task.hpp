@@ -18,6 +18,12 @@ struct Task {
   std::string job;
 };
 
+// ringrun hides an outer mpirun from its workers, so this one is the innermost launcher.
+bool is_under_mpirun(const Environment& environment);
+
+// Tells the step of srun that this process is in from all others.
+std::string slurm_step_name(const Environment& environment);
+
 // Nothing if the process runs alone. Throws Error if it has a size but no valid rank.
 std::optional<Task> find_task(const Environment& environment);
 

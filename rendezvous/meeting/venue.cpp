@@ -1,7 +1,6 @@
 #include "rendezvous/meeting/venue.hpp"
 
 #include <fcntl.h>
-#include <netdb.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,56 +14,42 @@
 namespace ringrun::rendezvous {
 namespace {
 
+constexpr auto kConnectTimeout = std::chrono::seconds(2);
+
 class NamedVenue final : public Venue {
  public:
-  NamedVenue(const std::string& master, const Environment& environment) {
-    const size_t colon = master.rfind(':');
-    port_ = parse_number<uint16_t>(std::string_view(master).substr(colon + 1)).value_or(0);
-    const auto host = split(std::string_view(master).substr(0, colon), "[]");
-    const auto secret = parse_secret(variable(environment, "RINGRUN_SECRET").value_or(""));
-    if (colon == std::string::npos || port_ == 0 || host.size() != 1) {
-      throw Error("RINGRUN_MASTER is {}, which is not HOST:PORT", in_quotes(master));
-    }
-    if (!secret) throw Error("RINGRUN_SECRET is not 64 hexadecimal digits");
-    host_ = host[0];
-    secret_ = *secret;
-  }
+  NamedVenue(HostAndPort address, const Secret& secret)
+      : address_(std::move(address)), secret_(secret) {}
 
-  Fd open(Reach reach, PortRange /*ports*/) override { return listen_tcp(reach, {port_, port_}); }
+  Fd open(Reach reach, PortRange /*ports*/) override {
+    try {
+      return listen_tcp(reach, {address_.port, address_.port});
+    } catch (const Error&) {
+      throw Error("port {} is taken, or not allowed; choose another to meet at", address_.port);
+    }
+  }
+  Secret secret() const override { return secret_; }
 
   Invitation invitation() const override {
-    Invitation result{.secret = secret_, .port = port_};
-    const addrinfo hints{.ai_socktype = SOCK_STREAM};
-    addrinfo* found = nullptr;
-    if (const int code = ::getaddrinfo(host_.c_str(), nullptr, &hints, &found); code != 0) {
-      throw Error("cannot resolve {}: {}", in_quotes(host_), ::gai_strerror(code));
-    }
-    for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-      result.addresses.push_back(endpoint_of(*entry->ai_addr).address);
-    }
-    ::freeaddrinfo(found);
-    return result;
+    return {.secret = secret_, .addresses = resolve(address_.host), .port = address_.port};
   }
 
  private:
-  std::string host_;
-  uint16_t port_;
+  HostAndPort address_;
   Secret secret_;
 };
 
 // A file left by a job that was killed does no harm: nobody answers to its secret.
 class FileVenue final : public Venue {
  public:
-  FileVenue(std::string directory, const Task& task)
+  FileVenue(std::string directory, std::string_view name)
       : directory_(std::move(directory)),
-        path_(formatted("{}/meeting-{}", directory_, digest(task.launcher + task.job))) {}
-  ~FileVenue() override {
-    if (is_open_) ::unlink(path_.c_str());
-  }
+        path_(formatted("{}/meeting-{}", directory_, digest(name))) {}
+  ~FileVenue() override { close(); }
 
   Fd open(Reach reach, PortRange ports) override {
     Fd listening = listen_tcp(reach, ports);
-    Invitation invitation{.secret = random_secret(), .port = local_endpoint(listening.get()).port};
+    Invitation invitation{.secret = secret_, .port = local_endpoint(listening.get()).port};
     std::vector<Interface> links = list_interfaces({});
     std::stable_sort(links.begin(), links.end(), [](const Interface& a, const Interface& b) {
       return a.megabits > b.megabits;
@@ -76,6 +61,10 @@ class FileVenue final : public Venue {
     replace_file(path_, wire::encode(invitation), 0600);
     is_open_ = true;
     return listening;
+  }
+  Secret secret() const override { return secret_; }
+  void close() override {
+    if (std::exchange(is_open_, false)) ::unlink(path_.c_str());
   }
 
   Invitation invitation() const override {
@@ -91,21 +80,58 @@ class FileVenue final : public Venue {
  private:
   std::string directory_;
   std::string path_;
+  Secret secret_ = random_secret();
   bool is_open_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Venue> choose_venue(const Task& task, const Environment& environment) {
-  if (const auto master = variable(environment, "RINGRUN_MASTER")) {
-    return std::make_unique<NamedVenue>(*master, environment);
-  }
-  if (task.job.empty()) throw Error("nothing tells its job from others");
+std::optional<HostAndPort> parse_host_and_port(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  const uint16_t port = parse_number<uint16_t>(text.substr(colon + 1)).value_or(0);
+  const auto host = split(text.substr(0, colon), "[]/ ");
+  if (colon == std::string::npos || port == 0 || host.size() != 1) return std::nullopt;
+  return HostAndPort{std::string(host[0]), port};
+}
+
+std::unique_ptr<Venue> named_venue(HostAndPort address, const Secret& secret) {
+  return std::make_unique<NamedVenue>(std::move(address), secret);
+}
+
+std::unique_ptr<Venue> file_venue(std::string_view name, const Environment& environment) {
   const auto directory = cache::cache_directory(environment);
   if (!directory || !cache::make_private_directory(*directory)) {
     throw Error("there is no private, writable cache directory to meet in");
   }
-  return std::make_unique<FileVenue>(*directory, task);
+  return std::make_unique<FileVenue>(*directory, name);
+}
+
+std::unique_ptr<Venue> choose_venue(const Task& task, const Environment& environment) {
+  if (const auto master = variable(environment, "RINGRUN_MASTER")) {
+    const auto address = parse_host_and_port(*master);
+    const auto secret = parse_secret(variable(environment, "RINGRUN_SECRET").value_or(""));
+    if (!address) throw Error("RINGRUN_MASTER is {}, which is not HOST:PORT", in_quotes(*master));
+    if (!secret) throw Error("RINGRUN_SECRET is not 64 hexadecimal digits");
+    return named_venue(*address, *secret);
+  }
+  if (task.job.empty()) throw Error("nothing tells its job from others");
+  return file_venue(task.launcher + task.job, environment);
+}
+
+Contact call_host(const Invitation& invitation, const std::string& service) {
+  std::vector<std::string> failures;
+  for (const std::string& address : invitation.addresses) {
+    const Endpoint endpoint{address, invitation.port};
+    try {
+      Fd socket = connect_tcp(endpoint, Clock::now() + kConnectTimeout);
+      authenticate(socket.get(), {Handshake::Role::kCaller, {invitation.secret, service}},
+                   Clock::now() + (5 * kConnectTimeout));
+      return {std::move(socket), address};
+    } catch (const Error& error) {
+      failures.push_back(formatted("{} ({})", to_string(endpoint), error.what()));
+    }
+  }
+  throw Error("it does not answer at {}", joined(failures, ", "));
 }
 
 }  // namespace ringrun::rendezvous

@@ -68,8 +68,8 @@ def test_inherited_values_never_override_assigned_ones(ssh_cluster):
 
 def test_other_launchers_ranks_are_not_passed_on(ssh_cluster):
     foreign = {"PMI_RANK": "0", "PMIX_RANK": "0", "OMPI_COMM_WORLD_RANK": "0"}
-    for seen in environments(ssh_cluster.head, env=foreign):
-        assert not foreign.keys() & seen.keys()
+    for rank, seen in enumerate(environments(ssh_cluster.head, env=foreign)):
+        assert {name: seen[name] for name in foreign.keys() & seen} == {"PMI_RANK": str(rank)}
 
 
 def test_variables_of_one_host_stay_on_it(ssh_cluster):
@@ -117,7 +117,7 @@ def test_wdir_sets_the_directory_and_programs_are_relative_to_it(ssh_cluster):
 
 def test_ranks_inherit_no_stray_descriptor_and_no_signal_state(ssh_cluster):
     descriptors = ssh_cluster.head.ringrun(HERE_AND_THERE, *sh("ls /proc/$$/fd; true"))
-    assert descriptors.check().answers == ["0\n1\n2"] * 2
+    assert descriptors.check().answers == ["0\n1\n1000\n2"] * 2  # With PMI_FD.
     masks = ssh_cluster.head.ringrun(HERE_AND_THERE, "grep", "^Sig[BI]", "/proc/self/status")
     for line in "\n".join(masks.check().answers).split("\n"):
         assert int(line.split()[1], 16) & 0x7FFFFFFF == 0, line  # libc owns the higher bits.

@@ -91,8 +91,8 @@ def test_real_slurm_gives_one_job_on_the_whole_allocation(make_cluster):
 
     assert len(head.run("salloc", "-n1", "ringrun", "-np", 3, "hostname").check().answers) == 3
 
-    twice = head.run("srun", "-N2", "-n2", "ringrun", "touch", "ran").check(2)
-    assert "srun started 2 copies" in twice.stderr
+    twice = head.run("srun", "-N2", "-n2", "ringrun", "-H", "node1", "touch", "ran")
+    assert "srun started 2 copies" in twice.check(2).stderr
     assert not (head.directory / "ran").exists()
     wanted = head.sh(f"srun -N2 -n2 env -u SLURM_STEP_NUM_TASKS {PLAN} -H localhost")
     assert wanted.count('"ranks"') == 2

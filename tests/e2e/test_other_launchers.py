@@ -6,7 +6,9 @@ import signal
 import pytest
 
 from tests.testbed import program
+from tests.testbed.environments import python_in
 from tests.testbed.machine import find_tool
+from tests.testbed.mpi import find_mpi
 
 OPEN_MPI = "mpirun.openmpi --allow-run-as-root --oversubscribe"
 
@@ -31,21 +33,17 @@ def slurm(make_cluster):
 
 
 @pytest.mark.parametrize(
-    "command",
-    [
-        f"{OPEN_MPI} -np 3",
-        "mpirun.mpich -np 3",
-        # torch 1.13 cannot parse its own default redirections on Python 3.11, so name an idle one.
-        "torchrun --standalone --nproc_per_node=3 --monitor_interval=0.1 -r9:1 -t9:1 --no_python",
-    ],
-    ids=["open-mpi", "mpich", "torchrun"],
+    "launcher", ["debian-openmpi", "conda-openmpi", "debian-mpich", "torchrun"]
 )
-def test_two_jobs_at_once_on_one_host_need_no_setting(make_cluster, command):
+def test_two_jobs_at_once_on_one_host_need_no_setting(make_cluster, launcher):
+    if launcher == "torchrun":
+        flags = "-m torch.distributed.run --standalone --nproc-per-node=3 --no-python"
+        command = [python_in("torch"), *flags.split()]
+    else:
+        flags = "--allow-run-as-root --oversubscribe" if "openmpi" in launcher else ""
+        command = [find_mpi(launcher).mpirun, *flags.split(), "-np", 3]
     head = make_cluster(1).head
-    jobs = [head.start(*installed(command), program("one_allreduce"))]
-    if "torchrun" not in command:  # Two of its own would fight over a port.
-        jobs.append(head.start(*installed(command), program("one_allreduce")))
-    for job in jobs:
+    for job in [head.start(*command, program("one_allreduce")) for _ in range(2)]:
         assert ranks_and_sums(job.wait().check()) == all_joined(3)
     assert not list(head.cache.iterdir())
 

@@ -67,7 +67,7 @@ def test_a_failure_keeps_its_status_and_cause(head):
 
 
 def test_srun_never_makes_two_jobs(head):
-    result = head.run("srun", "-N2", "ringrun", "echo", "ran")
+    result = head.run("srun", "-N2", "ringrun", "-H", "localhost", "echo", "ran")
     assert result.status == 2
     assert "ran" not in result.stdout
 

@@ -91,7 +91,7 @@ void Simulation::prepare_for_workers(const Arrangement& arrangement) {
       [this](rendezvous::ConnectionId, const rendezvous::ToWorker& message) {
         bytes_sent += encode_frame(message).size();
       },
-      [this](uint32_t /*rank*/, uint32_t culprit) { job.on_blame(culprit); });
+      [this](uint32_t culprit) { job.on_blame(culprit); });
 }
 
 void Simulation::abort_collectives(const std::string& reason) {

@@ -137,7 +137,7 @@ TEST_CASE("flags export exactly their variables") {
 
 TEST_CASE("a flag that is harmless to ignore gives a warning") {
   const Cases cases = {
-      {"--mpi", "--mpi has no effect"},
+      {"--jsrun", "--jsrun has no effect"},
       {"--mpi-args '--map-by=node -x A'", "--mpi-args has no effect"},
       {"--binding-args=--bind-to", "--binding-args has no effect"},
       {"--min-np 2 --max-np 4", "--max-np has no effect"},
@@ -233,7 +233,7 @@ TEST_CASE("every abbreviation that is unique in horovodrun keeps its meaning") {
       meanings[spelling.substr(0, size)].push_back(name);
     }
   }
-  meanings.erase("--check");  // A flag of ringrun's own.
+  for (const char* own_flag : {"--check", "--no-mpi"}) meanings.erase(own_flag);
   for (const auto& [prefix, flags] : meanings) {
     CAPTURE(prefix);
     if (flags.size() == 1) CHECK(flag_named_by(prefix) == flags.front());
@@ -307,7 +307,7 @@ TEST_CASE("what is wrong with a configuration file is named with its line") {
       {"parms: {}", "ignored; did you mean params?"},
       {"cache_capacity: 1", "did you mean params.cache_capacity?"},
       {"hostfile: h", "give --hostfile on the command line"},
-      {"controller: mpi", "warning: FILE:1: controller has no effect"},
+      {"controller: js", "warning: FILE:1: controller has no effect"},
       {"params:\n cache_capacity: 1\n cache_capacity: 2", "=2\nwarning: FILE:3"},
       {"version: 2", "error: FILE:1: version takes 1"},
       {"\nparams:\n  cycle_time_ms: 1,5", "error: FILE:3: params.cycle_time_ms takes a number"},

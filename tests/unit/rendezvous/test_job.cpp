@@ -22,7 +22,7 @@ Layout loopback_layout(const std::vector<uint32_t>& machine_of_rank) {
 
 struct TestJob::State {
   explicit State(const std::vector<uint32_t>& machine_of_rank)
-      : server(loop, loopback_layout(machine_of_rank), 0, [](uint32_t, uint32_t) {}) {}
+      : server(loop, loopback_layout(machine_of_rank), 0, [](uint32_t) {}) {}
 
   Secret secret = random_secret();
   io::Loop loop;

@@ -1,0 +1,6 @@
+# Open MPI 5, beside Debian's 4.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - openmpi=5
