@@ -120,12 +120,15 @@ struct Summary {
   Steps steps;
   std::string step_tensor;  // Whose submissions stand in for step marks, if there were none.
 
-  uint64_t meetings = 0;  // The operations for which every rank's arrival is known.
-  double cost = 0;        // Of all ranks' lateness.
+  uint64_t meetings = 0;          // The operations for which every rank's arrival is known.
+  uint64_t unknown_meetings = 0;  // The others.
+  double cost = 0;                // Of all ranks' lateness.
   std::optional<Straggler> straggler;
   std::optional<SlowHost> slow_host;
 
   std::vector<std::string> notes;  // Printable sentences on what the figures leave out.
+
+  bool knows_most_arrivals() const { return meetings >= unknown_meetings; }
 };
 
 // Reads a timeline of ringrun's or Horovod's in one pass. Throws Error, naming the file.

@@ -177,9 +177,8 @@ class HorovodFormat : public Format {
 
   void end_negotiation(Row& row, double time, double duration) {
     row.parts[Kind::kWait] += duration;
-    ++negotiations_;
     if (row.marks.empty()) {
-      ++cached_;
+      ++tally_.summary.unknown_meetings;
       return;
     }
     row.meeting = {.tensor = row.meeting.tensor};
@@ -212,11 +211,11 @@ class HorovodFormat : public Format {
       notes.push_back(
           formatted("Spans that never end, and are left out: {}.", readable_count(open)));
     }
-    if (cached_ > 0) {
-      notes.push_back(formatted(
-          "{} of {} negotiations came from Horovod's cache and name no ranks, so lateness is "
-          "mostly that of the first step. For all of it, record with HOROVOD_CACHE_CAPACITY=0.",
-          readable_count(cached_), readable_count(negotiations_)));
+    if (tally_.summary.unknown_meetings > 0) {
+      notes.push_back(
+          formatted("Negotiations that came from Horovod's cache, and name no ranks: {}. For all "
+                    "arrivals, record with HOROVOD_CACHE_CAPACITY=0.",
+                    readable_count(tally_.summary.unknown_meetings)));
     }
   }
 
@@ -227,8 +226,6 @@ class HorovodFormat : public Format {
   std::shared_ptr<Message> joinable_;  // Until the first of its tensors leaves the transfer.
   Lateness::Burst burst_;
   size_t held_marks_ = 0;
-  uint64_t negotiations_ = 0;
-  uint64_t cached_ = 0;
 };
 
 }  // namespace

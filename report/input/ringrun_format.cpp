@@ -42,7 +42,8 @@ class RingrunFormat : public Format {
   void finish() override {
     close_operation();
     tally_.summary.links = std::move(links_).finish();
-    write_notes(meetings_.finish());
+    tally_.summary.unknown_meetings = meetings_.finish();
+    write_notes();
     tally_.summary.complete = tally_.summary.complete && ended_;
   }
 
@@ -148,7 +149,7 @@ class RingrunFormat : public Format {
     if (event.name == "LOST") lost_.insert(tally_.summary.ranks[process_of(event).rank].number);
   }
 
-  void write_notes(uint64_t incomplete) {
+  void write_notes() {
     std::vector<std::string>& notes = tally_.summary.notes;
     const auto note = [&](uint64_t count, std::string_view what) {
       if (count > 0) notes.push_back(formatted("{}: {}.", what, readable_count(count)));
@@ -163,7 +164,8 @@ class RingrunFormat : public Format {
     note(unfinished_, "Operations that never finished, counted up to their rank's end");
     note(failed_, "Operations that failed");
     if (failed_ > 0) notes.back() += " The first: " + first_failure_;
-    note(incomplete, "Operations without a record from every rank, for which none is blamed");
+    note(tally_.summary.unknown_meetings,
+         "Operations without a record from every rank, for which none is blamed");
   }
 
   std::string lost_ranks() const {

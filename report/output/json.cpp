@@ -107,6 +107,7 @@ void write_lateness(Json& json, const Rank& rank) {
 
 void write_findings(Json& json, const Summary& summary) {
   json.field("meetings", summary.meetings);
+  json.field("unknown_meetings", summary.unknown_meetings);
   json.field("cost_us", summary.cost);
   json.object_or_null("straggler", summary.straggler, [&](const Straggler& straggler) {
     write_lateness(json, summary.ranks[straggler.index]);

@@ -176,8 +176,8 @@ Plot bandwidth(const Summary& summary) {
     }
     drawing.line(points, style);
     const double level = kFrame.top + 12 + 16 * static_cast<double>(index);
-    drawing.dot({kFrame.left + 12, level}, style, name);
-    drawing.text({kFrame.left + 20, level}, name, Anchor::kStart);
+    drawing.line({{kFrame.left + 8, level}, {kFrame.left + 22, level}}, style);
+    drawing.text({kFrame.left + 26, level}, name, Anchor::kStart);
   }
   plot.caption = "A rank's input to a message, over the time of its transfer.";
   plot.svg = drawing.finish(plot.title);
@@ -190,17 +190,21 @@ struct HostGroups {
       : size(group_size(hosts.size(), kMostCells)) {
     for (size_t k = 0; k < hosts.size(); ++k) {
       of_host[hosts[k]] = k / size;
-      if (k % size == 0) names.push_back(printable(hosts[k], 14) + (size > 1 ? "+" : ""));
+      if (k % size != 0) continue;
+      const char* const more = size > 1 ? "+" : "";
+      names.push_back(printable(hosts[k], 40) + more);
+      labels.push_back(printable(hosts[k], 14) + more);
     }
   }
 
   size_t size;
   std::map<std::string_view, size_t> of_host;
   std::vector<std::string> names;
+  std::vector<std::string> labels;  // Short enough for an axis.
 };
 
 void draw_matrix(Drawing& drawing, const HostGroups& groups,
-                 const std::map<std::pair<size_t, size_t>, double>& cells) {
+                 const std::map<std::pair<size_t, size_t>, double>& cells, double most) {
   constexpr Drawing::Box kMatrix{130, 4, 400, 226};
   const size_t count = groups.names.size();
   const double width = kMatrix.width / static_cast<double>(count);
@@ -209,8 +213,6 @@ void draw_matrix(Drawing& drawing, const HostGroups& groups,
     return Drawing::Point{kMatrix.left + width * (static_cast<double>(to) + 0.5),
                           kMatrix.top + height * (static_cast<double>(from) + 0.5)};
   };
-  double most = 0;
-  for (const auto& [pair, bytes] : cells) most = std::max(most, bytes);
 
   drawing.box(kMatrix, "ground", "");
   for (const auto& [pair, bytes] : cells) {
@@ -222,9 +224,9 @@ void draw_matrix(Drawing& drawing, const HostGroups& groups,
     if (count <= 6) drawing.text({x, y}, readable_bytes(bytes), Anchor::kMiddle);
   }
   for (size_t k = 0; k < count; k += group_size(count, 16)) {
-    drawing.text({kMatrix.left - 6, centre(k, k).y}, groups.names[k], Anchor::kEnd);
-    drawing.text({centre(k, k).x, kMatrix.top + kMatrix.height + 10}, groups.names[k], Anchor::kEnd,
-                 -35);
+    drawing.text({kMatrix.left - 6, centre(k, k).y}, groups.labels[k], Anchor::kEnd);
+    drawing.text({centre(k, k).x, kMatrix.top + kMatrix.height + 10}, groups.labels[k],
+                 Anchor::kEnd, -35);
   }
 }
 
@@ -234,22 +236,24 @@ Plot traffic(const Summary& summary) {
   const HostGroups groups(summary.hosts);
   std::map<std::pair<size_t, size_t>, double> cells;
   double total = 0;
+  double most = 0;
   double computed = 0;
   for (const Link& link : summary.links) {
     const auto from = groups.of_host.find(link.from);
     const auto to = groups.of_host.find(link.to);
     const double bytes = link.payload + link.protocol;
     if (from == to || from == groups.of_host.end() || to == groups.of_host.end()) continue;
-    cells[{from->second, to->second}] += bytes;
+    most = std::max(most, cells[{from->second, to->second}] += bytes);
     total += bytes;
     if (link.computed()) computed += bytes;
   }
   if (total == 0) return plot;
 
   Drawing drawing;
-  draw_matrix(drawing, groups, cells);
+  draw_matrix(drawing, groups, cells, most);
   plot.caption =
-      formatted("From the host at the left to the host below: {} in all.", readable_bytes(total));
+      formatted("From the host at the left to the host below: {} in all, and up to {} a cell.",
+                readable_bytes(total), readable_bytes(most));
   if (computed > 0) {
     plot.caption += formatted(" NCCL's {} are computed, not counted.", readable_bytes(computed));
   }

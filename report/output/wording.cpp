@@ -128,6 +128,12 @@ std::string straggler_finding(const Summary& summary) {
     return formatted("{}, {} of the timeline", readable_time(cost),
                      readable_share(cost, summary.duration));
   };
+  if (!summary.knows_most_arrivals()) {
+    return formatted("Only {} of {} show when their ranks arrived. In those, {} cost the most: {}.",
+                     readable_count(summary.meetings),
+                     counted(summary.meetings + summary.unknown_meetings, "operation"), who,
+                     readable_time(rank.cost));
+  }
   if (summary.straggler->stands_out) {
     return formatted("Straggler: {} cost the others {}. It came last to {} of {}.", who,
                      loss(rank.cost), readable_count(rank.times_last),

@@ -90,7 +90,9 @@ void name_straggler(Summary& summary) {
   costs.reserve(summary.ranks.size());
   for (const Rank& rank : summary.ranks) costs.push_back(rank.cost);
   const size_t worst = std::max_element(costs.begin(), costs.end()) - costs.begin();
-  summary.straggler = {worst, outstanding(costs, summary.duration).has_value()};
+  summary.straggler = {worst};
+  if (!summary.knows_most_arrivals()) return;
+  summary.straggler->stands_out = outstanding(costs, summary.duration).has_value();
   if (!summary.straggler->stands_out) summary.slow_host = find_slow_host(summary);
 }
 

@@ -101,6 +101,14 @@ def test_a_slight_delay_makes_no_straggler(local):
     assert "No rank stands out. Late arrivals cost 200 us" in text
 
 
+def test_a_few_known_arrivals_make_no_straggler(local):
+    timeline = Timeline("ab")
+    for step, second in enumerate([50 * MS, None, None]):
+        timeline.allreduce("w", [step * 60 * MS, second])
+    assert not report(local, timeline.events)["straggler"]["stands_out"]
+    assert "Only 1 of 3 operations show" in run_report(local, timeline.events).stdout
+
+
 def test_steps_are_inferred_from_the_tensor_that_recurs(local):
     timeline = Timeline("a")
     for index, name in enumerate(["warm-up"] * 2 + ["w"] * 20):
