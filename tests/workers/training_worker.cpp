@@ -13,6 +13,7 @@
 #include <array>
 #include <fstream>
 #include <ringrun/engine.hpp>
+#include <ringrun/trace.hpp>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,7 @@ class Model {
                                ringrun::Tensor(gradient, gradient)));
     }
     for (ringrun::Handle& handle : handles) handle.wait();
+    mark_step(world);
   }
 
  private:
