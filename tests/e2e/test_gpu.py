@@ -1,4 +1,4 @@
-"""ringrun-bench on GPUs under the real launcher, with the stand-ins of tests/gpu/ for CUDA."""
+"""Programs on GPUs under the real launcher, with the stand-ins of tests/gpu/ for CUDA."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from tests.testbed import BUILD
+from tests.testbed.environments import suite
 
 STAND_INS = BUILD / "tests" / "fake-gpu"
 BENCH = ("ringrun-bench", "--device", "cuda", "-b", "8", "-e", "512K", "-f", "256")
@@ -37,6 +38,11 @@ def test_the_comparison_with_a_copy_and_with_bare_nccl_runs(local):
     lines = result.by_rank()[0]
     assert [line[:14].strip() for line in lines] == ["pack", "pack and scale", "allreduce"]
     assert "bare NCCL" in lines[2]
+
+
+def test_python_on_gpu_arrays(local):
+    flags, *command = suite("numpy", "test_gpu_arrays.py")
+    local.ringrun(f"-np 3 {flags}", *with_gpus(3), *command).check()
 
 
 def test_two_ranks_on_one_gpu_need_the_flag_that_the_error_names(local):

@@ -25,6 +25,9 @@ def size():
 
 @pytest.fixture
 def device(request):
+    if request.config.getoption("--device") == "cuda":
+        cuda = pytest.importorskip("torch").cuda
+        cuda.set_device(ringrun.local_rank() % cuda.device_count())
     return request.config.getoption("--device")
 
 

@@ -33,7 +33,7 @@ def ballot_for(data: bytes) -> Ballot:
 
 def is_unanimous(ballots: npt.NDArray[Any]) -> bool:
     """Takes the sum or average of the ranks' ballots."""
-    return np.count_nonzero(ballots) <= BALLOT_SIZE // 2
+    return int(np.count_nonzero(ballots)) <= BALLOT_SIZE // 2
 
 
 def describe_ranks(ranks: Sequence[int]) -> str:
@@ -79,7 +79,7 @@ def require_same_contents(
 ) -> None:
     """Raises OutOfSyncError, naming the first array whose bytes differ between ranks."""
     digests = [
-        (name, f"checksum {zlib.crc32(np.ascontiguousarray(array).reshape(-1).view('u1')):08x}")
+        (name, f"checksum {zlib.crc32(np.ascontiguousarray(array).data):08x}")
         for name, array in named
     ]
     votes = arrays.allreduce(ballot_for(repr(digests).encode()), op=Sum, process_set=process_set)

@@ -48,4 +48,4 @@ def allgather_object(
     """The objects of all ranks, in rank order."""
     request = Request(ALLGATHER, name, process_set)
     [data], [lengths] = arrays.run_ragged(request, [np.frombuffer(serialize(obj), np.uint8)])
-    return [pickle.loads(part) for part in np.split(data, np.cumsum(lengths[:-1], dtype=int))]
+    return [pickle.loads(part.data) for part in np.split(data, np.cumsum(lengths[:-1], dtype=int))]

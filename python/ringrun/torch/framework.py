@@ -27,7 +27,7 @@ class _CurrentStream:
 
 class Torch:
     # Tensor.__dlpack__ would take as long as a small allreduce.
-    lend = staticmethod(dlpack.to_dlpack)
+    lend = staticmethod(dlpack.to_dlpack)  # type: ignore[attr-defined]
     device = _CurrentStream
 
     def contiguous(self, tensor: Tensor) -> Tensor:

@@ -141,7 +141,11 @@ class _ReducesGradients(Distributed):
     def _evaluate(self, closure: Closure) -> Any:
         loss = closure()
         self._prepare_update()
-        if not isinstance(loss, Tensor) or self._skips_synchronize or not self.process_set.has_peers():
+        if (
+            not isinstance(loss, Tensor)
+            or self._skips_synchronize
+            or not self.process_set.has_peers()
+        ):
             return loss
         # L-BFGS decides by the loss how often to call, which all ranks must decide alike.
         op = Sum if self.op == Sum else Average
@@ -190,7 +194,7 @@ class _ReducesUpdates(Distributed):
 
 
 @cache
-def _combined(front: type[Distributed], own: type[Optimizer]) -> type[Distributed]:
+def _combined(front: type[Distributed], own: type) -> type[Distributed]:
     return type(own.__name__, (front, own), {})
 
 
@@ -227,7 +231,8 @@ def DistributedOptimizer(
     check_groups(groups)
 
     front = _ReducesUpdates if op == Adasum else _ReducesGradients
-    distributed = object.__new__(_combined(front, type(optimizer)))
+    own: type = type(optimizer)
+    distributed = object.__new__(_combined(front, own))
     vars(distributed).update(vars(optimizer))
     vars(distributed).pop("step", None)  # A scheduler's wrapper of the original's step().
     names = names_by_id(named_parameters, distributed._parameters())
