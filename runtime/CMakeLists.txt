@@ -32,7 +32,8 @@ add_subdirectory(gpu)
 add_subdirectory(trace)
 
 # The C API, for the shared library and for the programs that carry a copy of it.
-add_library(ringrun_api OBJECT api.cpp shared_api.cpp engine/api.cpp gpu/api.cpp trace/api.cpp)
+add_library(ringrun_api OBJECT
+  api.cpp elastic_api.cpp shared_api.cpp engine/api.cpp gpu/api.cpp trace/api.cpp)
 target_compile_definitions(ringrun_api PRIVATE RINGRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringrun_api PUBLIC ringrun_engine ringrun_meeting)
 

@@ -194,6 +194,8 @@ class Communicator {
 
   // For calls of the C API. It stays owned by this object.
   ringrun_comm* handle() const noexcept { return handle_.get(); }
+  // Gives it up, to be finalized by the caller.
+  ringrun_comm* release() noexcept { return handle_.release(); }
 
  private:
   struct Finalize {
