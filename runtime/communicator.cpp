@@ -20,22 +20,6 @@ std::vector<uint32_t> all_ranks(const Job& job) {
   return ranks;
 }
 
-class ExclusiveUse {
- public:
-  explicit ExclusiveUse(std::atomic<bool>& busy) : busy_(busy) {
-    if (busy_.exchange(true, std::memory_order_acquire)) {
-      throw InvalidArgument(
-          "another thread is in a call on this communicator; let them take turns");
-    }
-  }
-  ~ExclusiveUse() { busy_.store(false, std::memory_order_release); }
-  ExclusiveUse(const ExclusiveUse&) = delete;
-  ExclusiveUse& operator=(const ExclusiveUse&) = delete;
-
- private:
-  std::atomic<bool>& busy_;
-};
-
 const std::byte* as_bytes(const void* buffer) { return static_cast<const std::byte*>(buffer); }
 std::byte* as_bytes(void* buffer) { return static_cast<std::byte*>(buffer); }
 
@@ -65,7 +49,6 @@ void Communicator::run(const Signature& signature, Steps steps, const Splits* sp
   if (job_->inherited_by_fork()) {
     throw InvalidArgument("a forked child cannot use its parent's communicator");
   }
-  const ExclusiveUse exclusive(busy_);
   job_->monitor().throw_if_aborted();
   std::string mismatch;
   try {
@@ -101,6 +84,20 @@ void Communicator::allreduce(const void* in, void* out, size_t count, ringrun_dt
     }
     return all.allreduce(call, as_bytes(in), as_bytes(out), scaling);
   });
+}
+
+bool Communicator::can_reduce_segments(ringrun_dtype dtype, ringrun_op op) const {
+  return size() > 1 && !group_.spans_hosts() && op != RINGRUN_ADASUM &&
+         !is_integer_average(dtype, op);
+}
+
+void Communicator::allreduce(Segments segments, ringrun_dtype dtype, ringrun_op op,
+                             Scaling scaling) {
+  const size_t count = segments.back().end / size_of(dtype);
+  const Signature call = validate([&] {
+    return allreduce_signature(segments.data(), segments.data(), count, dtype, op, scaling);
+  });
+  run(call, [&](Collectives& all) { return all.allreduce_on_one_host(call, segments, scaling); });
 }
 
 void Communicator::adasum(const void* in, void* out, Counts tensor_counts, ringrun_dtype dtype,

@@ -2,7 +2,6 @@
 
 #include <ringrun/ringrun.h>
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -11,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime/collectives/extent.hpp"
 #include "runtime/errors.hpp"
 #include "runtime/group.hpp"
 #include "runtime/job.hpp"
@@ -21,8 +21,8 @@ namespace ringrun::runtime {
 
 class Collectives;
 
-// Runs a group's collectives in call order, on the caller's thread, and decides what an error
-// means. InvalidArgument and Mismatch leave it usable. After any other exception the job is
+// Runs a group's collectives in call order, on one caller's thread at a time, and decides what an
+// error means. InvalidArgument and Mismatch leave it usable. After any other exception the job is
 // aborted, and every call throws rendezvous::Aborted. Nothing is connected before the first call.
 class Communicator {
  public:
@@ -78,6 +78,10 @@ class Communicator {
     std::function<std::string()> describe_;
   };
 
+  // An allreduce of several valid buffers as one, with no copy to bring them together.
+  bool can_reduce_segments(ringrun_dtype dtype, ringrun_op op) const;
+  void allreduce(Segments segments, ringrun_dtype dtype, ringrun_op op, Scaling scaling);
+
   // The opening exchange alone: waits for every rank, and throws Mismatch unless they all agree.
   void agree(const Signature& signature);
 
@@ -87,15 +91,13 @@ class Communicator {
   // Returns what `check` does. If that throws InvalidArgument, the refused call still takes its
   // turn, or the other ranks would pair their call with this rank's next one.
   template <class Check>
-  Signature validate(Check check) {
-    try {
-      Signature signature = check();
-      signature.digest += tag_;
-      return signature;
-    } catch (const InvalidArgument&) {
-      take_refused_turn();
-      throw;
-    }
+  Signature validate(Check check) try {
+    Signature signature = check();
+    signature.digest += tag_;
+    return signature;
+  } catch (const InvalidArgument&) {
+    take_refused_turn();
+    throw;
   }
 
  private:
@@ -115,7 +117,6 @@ class Communicator {
   Group group_;
   trace::Track track_{job_->tracer().recorder(), job_->tracer().meter(), group_};
   std::unique_ptr<Collectives> collectives_;
-  std::atomic<bool> busy_ = false;
   uint64_t tag_ = 0;
   const std::function<std::string()>* purpose_ = nullptr;
 };

@@ -16,14 +16,21 @@ namespace {
 
 constexpr size_t kMostCallsDescribed = 8;
 
+// Out of line, so that the checks can be inlined: they are a good part of a small call's time.
+template <class... Args>
+[[noreturn, gnu::noinline, gnu::cold]] void refuse(fmt::format_string<Args...> pattern,
+                                                   Args... arguments) {
+  throw InvalidArgument(pattern, std::move(arguments)...);
+}
+
 size_t checked_size(std::string_view call, size_t count, ringrun_dtype dtype) {
   if (static_cast<size_t>(dtype) >= kTypes.size()) {
-    throw InvalidArgument("{}: {} is not a ringrun_dtype", call, static_cast<int>(dtype));
+    refuse("{}: {} is not a ringrun_dtype", call, static_cast<int>(dtype));
   }
   ptrdiff_t size = 0;
   if (__builtin_mul_overflow(count, size_of(dtype), &size)) {
-    throw InvalidArgument("{}: {} elements of {} cannot fit in memory; is the count negative?",
-                          call, count, kTypes[dtype].name);
+    refuse("{}: {} elements of {} cannot fit in memory; is the count negative?", call, count,
+           kTypes[dtype].name);
   }
   return static_cast<size_t>(size);
 }
@@ -31,7 +38,7 @@ size_t checked_size(std::string_view call, size_t count, ringrun_dtype dtype) {
 void require_buffer(std::string_view call, std::string_view role, const void* buffer,
                     size_t count) {
   if (buffer == nullptr && count > 0) {
-    throw InvalidArgument("{}: the {} is null, but the count is {}", call, role, count);
+    refuse("{}: the {} is null, but the count is {}", call, role, count);
   }
 }
 
@@ -56,8 +63,7 @@ void require_same_or_apart(std::string_view call, const void* in, const void* ou
                            ringrun_dtype dtype) {
   const Region input = region(call, "input", in, count, dtype);
   if (overlap(input, region(call, "output", out, count, dtype)) && in != out) {
-    throw InvalidArgument(
-        "{}: the input and output overlap; pass one buffer as both, or two separate ones", call);
+    refuse("{}: the input and output overlap; pass one buffer as both, or two separate ones", call);
   }
 }
 
@@ -66,7 +72,7 @@ void require_in_place_or_apart(std::string_view call, Region own, Region whole, 
                                ringrun_dtype dtype, const Team& team) {
   const size_t before = std::reduce(counts.begin(), counts.begin() + team.me) * size_of(dtype);
   if (overlap(own, whole) && own.start != whole.start + before) {
-    throw InvalidArgument(
+    refuse(
         "{}: the input and output overlap; pass separate buffers, or as the smaller one this "
         "rank's part of the larger",
         call);
@@ -77,7 +83,7 @@ size_t checked_total(std::string_view call, Counts counts) {
   size_t total = 0;
   for (const size_t count : counts) {
     if (__builtin_add_overflow(total, count, &total)) {
-      throw InvalidArgument("{}: the counts cannot fit in memory; is one negative?", call);
+      refuse("{}: the counts cannot fit in memory; is one negative?", call);
     }
   }
   return total;
@@ -85,8 +91,8 @@ size_t checked_total(std::string_view call, Counts counts) {
 
 size_t total_by_member(std::string_view call, Counts counts, const Team& team) {
   if (counts.size() != team.size()) {
-    throw InvalidArgument("{}: it takes a count for each of the {} ranks, but got {}", call,
-                          team.size(), counts.size());
+    refuse("{}: it takes a count for each of the {} ranks, but got {}", call, team.size(),
+           counts.size());
   }
   return checked_total(call, counts);
 }
@@ -102,15 +108,14 @@ uint64_t hashed(uint64_t hash, uint64_t value) {
 Signature signature_of(Collective collective, size_t total, Counts counts, ringrun_dtype dtype,
                        ringrun_op op = RINGRUN_SUM, Scaling scaling = {}) {
   if (static_cast<size_t>(op) >= kOpNames.size()) {
-    throw InvalidArgument("{}: {} is not a ringrun_op that it supports", name_of(collective),
-                          static_cast<int>(op));
+    refuse("{}: {} is not a ringrun_op that it supports", name_of(collective),
+           static_cast<int>(op));
   }
   uint64_t digest = std::accumulate(counts.begin(), counts.end(), uint64_t{0}, hashed);
   if (scaling != Scaling{}) {
     for (const double factor : {scaling.pre, scaling.post}) {
       if (!std::isfinite(factor)) {
-        throw InvalidArgument("{}: a scale factor is {}, but must be finite", name_of(collective),
-                              factor);
+        refuse("{}: a scale factor is {}, but must be finite", name_of(collective), factor);
       }
       digest = hashed(digest, std::bit_cast<uint64_t>(factor));
     }
@@ -153,8 +158,9 @@ bool merge(Signature& into, const Signature& other) {
          other.dtype == into.dtype;
 }
 
-Signature allreduce_signature(const void* in, const void* out, size_t count, ringrun_dtype dtype,
-                              ringrun_op op, Scaling scaling) {
+[[gnu::flatten]] Signature allreduce_signature(const void* in, const void* out, size_t count,
+                                               ringrun_dtype dtype, ringrun_op op,
+                                               Scaling scaling) {
   require_same_or_apart("allreduce", in, out, count, dtype);
   return signature_of(Collective::kAllreduce, count, {}, dtype, op, scaling);
 }
@@ -164,13 +170,13 @@ Signature adasum_signature(const void* in, const void* out, Counts tensor_counts
   const size_t total = checked_total("adasum", tensor_counts);
   require_same_or_apart("adasum", in, out, total, dtype);
   if (!is_floating_point(dtype)) {
-    throw InvalidArgument("adasum: it needs a floating-point type, not {}", kTypes[dtype].name);
+    refuse("adasum: it needs a floating-point type, not {}", kTypes[dtype].name);
   }
   return signature_of(Collective::kAdasum, total, tensor_counts, dtype, RINGRUN_SUM, scaling);
 }
 
-Signature allgather_signature(const void* in, const void* out, Counts counts, ringrun_dtype dtype,
-                              const Team& team) {
+[[gnu::flatten]] Signature allgather_signature(const void* in, const void* out, Counts counts,
+                                               ringrun_dtype dtype, const Team& team) {
   constexpr std::string_view kCall = "allgather";
   const size_t total = total_by_member(kCall, counts, team);
   const Region whole = region(kCall, "output", out, total, dtype);
@@ -179,9 +185,9 @@ Signature allgather_signature(const void* in, const void* out, Counts counts, ri
   return signature_of(Collective::kAllgather, total, counts, dtype);
 }
 
-Signature reducescatter_signature(const void* in, const void* out, Counts counts,
-                                  ringrun_dtype dtype, ringrun_op op, Scaling scaling,
-                                  const Team& team) {
+[[gnu::flatten]] Signature reducescatter_signature(const void* in, const void* out, Counts counts,
+                                                   ringrun_dtype dtype, ringrun_op op,
+                                                   Scaling scaling, const Team& team) {
   constexpr std::string_view kCall = "reducescatter";
   const size_t total = total_by_member(kCall, counts, team);
   const Region whole = region(kCall, "input", in, total, dtype);
@@ -190,17 +196,18 @@ Signature reducescatter_signature(const void* in, const void* out, Counts counts
   return signature_of(Collective::kReducescatter, total, counts, dtype, op, scaling);
 }
 
-Signature alltoall_signature(const void* in, Counts send_counts, const void* out,
-                             Counts receive_counts, ringrun_dtype dtype, const Team& team) {
+[[gnu::flatten]] Signature alltoall_signature(const void* in, Counts send_counts, const void* out,
+                                              Counts receive_counts, ringrun_dtype dtype,
+                                              const Team& team) {
   constexpr std::string_view kCall = "alltoall";
   const Region input = region(kCall, "input", in, total_by_member(kCall, send_counts, team), dtype);
   if (overlap(input,
               region(kCall, "output", out, total_by_member(kCall, receive_counts, team), dtype))) {
-    throw InvalidArgument("alltoall: the input and output overlap; pass two separate buffers");
+    refuse("alltoall: the input and output overlap; pass two separate buffers");
   }
   if (send_counts[team.me] != receive_counts[team.me]) {
-    throw InvalidArgument("alltoall: rank {} sends itself {} elements, but expects {}", team.me,
-                          send_counts[team.me], receive_counts[team.me]);
+    refuse("alltoall: rank {} sends itself {} elements, but expects {}", team.me,
+           send_counts[team.me], receive_counts[team.me]);
   }
   Signature call{.collective = Collective::kAlltoall, .dtype = static_cast<uint8_t>(dtype)};
   const auto term = [](uint64_t from, uint64_t to, size_t count) {
@@ -215,13 +222,12 @@ Signature alltoall_signature(const void* in, Counts send_counts, const void* out
   return call;
 }
 
-Signature broadcast_signature(const void* buffer, size_t count, ringrun_dtype dtype, int root,
-                              uint32_t group_size) {
+[[gnu::flatten]] Signature broadcast_signature(const void* buffer, size_t count,
+                                               ringrun_dtype dtype, int root, uint32_t group_size) {
   checked_size("broadcast", count, dtype);
   require_buffer("broadcast", "buffer", buffer, count);
   if (static_cast<uint32_t>(root) >= group_size) {
-    throw InvalidArgument("broadcast: the root is {}, but the ranks are 0 to {}", root,
-                          group_size - 1);
+    refuse("broadcast: the root is {}, but the ranks are 0 to {}", root, group_size - 1);
   }
   return {.collective = Collective::kBroadcast,
           .dtype = static_cast<uint8_t>(dtype),

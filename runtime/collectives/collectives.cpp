@@ -54,23 +54,30 @@ HostSteps::Open Collectives::opener(const Signature& call) {
 bool Collectives::allreduce(const Signature& call, const std::byte* in, std::byte* out,
                             Scaling scaling) {
   const Extent whole{0, size_in_bytes(call)};
-  const Reduction reduction = reduction_for(call, members().size(), scaling);
+  const auto reduction = [&] { return reduction_for(call, members().size(), scaling); };
   if (members().size() == 1) {
-    reduction.apply_alone(whole.of(in), out);
+    reduction().apply_alone(whole.of(in), out);
     return true;
   }
   if (whole.size <= (ring_ ? kLargestPayload : kLargestPayloadOnOneHost)) {
-    return opening_.reduce(call, whole.of(in), reduction, whole, out);
+    return opening_.reduce(call, whole.of(in), reduction(), whole, out);
   }
   std::optional<SharedBuffers::Offer> offer;
   if (host_) offer.emplace(host_->shared_buffers(), whole.of(in), out);
   if (!ring_) {
-    for (size_t k = 0; k < parts_.size(); ++k) parts_[k] = whole.part(k, parts_.size());
-    return host_->allreduce(in, parts_, out, reduction, opener(call));
+    const Segment only{in, out, whole.size};
+    return allreduce_on_one_host(call, {&only, 1}, scaling);
   }
   if (!agree(call)) return false;
-  ring_->allreduce(whole.of(in), out, reduction);
+  ring_->allreduce(whole.of(in), out, reduction());
   return true;
+}
+
+bool Collectives::allreduce_on_one_host(const Signature& call, Segments segments, Scaling scaling) {
+  const Extent whole{0, segments.back().end};
+  for (size_t k = 0; k < parts_.size(); ++k) parts_[k] = whole.part(k, parts_.size());
+  return host_->allreduce(segments, parts_, reduction_for(call, members().size(), scaling),
+                          opener(call));
 }
 
 bool Collectives::reducescatter(const Signature& call, const std::byte* in, std::byte* out,
@@ -153,16 +160,32 @@ bool Collectives::alltoall(const Signature& call, const std::byte* in, Counts se
   if (ring_) {
     if (!alltoall_across_hosts(call, in, out)) return false;
   } else if (host_) {
-    size_t largest = 0;
-    const auto open = [&] {
-      const bool agreed = agree(call);
-      largest = size_in_bytes(opening_.merged_signature());
-      return agreed;
-    };
-    if (!host_->exchange(in, parts_, out, received_, largest, std::ref(open))) return false;
+    if (!alltoall_on_one_host(call, in, out)) return false;
   }
   copy(parts_[members().me].of(in), out + received_[members().me].offset);
   return true;
+}
+
+// A member whose parts fit its letter sends them there, and the others through their cells.
+bool Collectives::alltoall_on_one_host(const Signature& call, const std::byte* in, std::byte* out) {
+  const auto fits = [&](size_t largest) { return packed_size(largest) <= kInlinePayload; };
+  const auto drop_others = [&](std::vector<Extent>& parts, auto is_carried) {
+    for (uint32_t member = 0; member < parts.size(); ++member) {
+      if (member != members().me && is_carried(member)) parts[member].size = 0;
+    }
+  };
+  const Bytes payload = fits(size_in_bytes(call)) ? pack_parts(in) : Bytes();
+  if (!payload.empty()) drop_others(parts_, [](uint32_t) { return true; });
+  size_t largest = 0;
+  const auto open = [&] {
+    if (!opening_.gather(call, payload)) return false;
+    unpack_parts(out);
+    drop_others(received_, [&](uint32_t member) { return !opening_.gathered(member).empty(); });
+    largest = size_in_bytes(opening_.merged_signature());
+    if (fits(largest)) largest = 0;
+    return true;
+  };
+  return host_->exchange(in, parts_, out, received_, largest, std::ref(open));
 }
 
 // Small parts are all gathered through the leaders. Large ones go straight to their ranks.
@@ -170,8 +193,7 @@ bool Collectives::alltoall_across_hosts(const Signature& call, const std::byte* 
                                         std::byte* out) {
   const size_t size = members().size();
   const auto is_small = [&](size_t largest) {
-    return largest <= kLargestPayload &&
-           Opening::can_gather(size * (size * sizeof(uint32_t) + (size - 1) * largest), size);
+    return Opening::can_gather(size * packed_size(largest), size);
   };
   if (!opening_.gather(call, is_small(size_in_bytes(call)) ? pack_parts(in) : Bytes()))
     return false;
@@ -197,22 +219,29 @@ bool Collectives::alltoall_across_hosts(const Signature& call, const std::byte* 
   return true;
 }
 
+// At most, if no part exceeds `largest`.
+size_t Collectives::packed_size(size_t largest) const {
+  const size_t size = members().size();
+  return size * sizeof(uint32_t) + (size - 1) * std::min(largest, kLargestPayload);
+}
+
 // The offset of each member's part, and then the parts for other members.
 Bytes Collectives::pack_parts(const std::byte* in) {
-  packed_.resize(members().size() * sizeof(uint32_t));
+  packed_.resize(ring_ ? kLargestPayload : kInlinePayload);
+  uint32_t offset = members().size() * sizeof(offset);
   for (uint32_t member = 0; member < members().size(); ++member) {
-    const auto offset = static_cast<uint32_t>(packed_.size());
     std::memcpy(&packed_[member * sizeof(offset)], &offset, sizeof(offset));
-    const Bytes part = parts_[member].of(in);
-    if (member != members().me) packed_.insert(packed_.end(), part.begin(), part.end());
+    if (member == members().me) continue;
+    copy(parts_[member].of(in), packed_.data() + offset);
+    offset += parts_[member].size;
   }
-  return packed_;
+  return {packed_.data(), offset};
 }
 
 void Collectives::unpack_parts(std::byte* out) {
   for (uint32_t member = 0; member < members().size(); ++member) {
-    if (member == members().me) continue;
     const Bytes packed = opening_.gathered(member);
+    if (member == members().me || packed.empty()) continue;
     uint32_t offset = 0;
     std::memcpy(&offset, &packed[members().me * sizeof(offset)], sizeof(offset));
     copy(packed.subspan(offset, received_[member].size), out + received_[member].offset);

@@ -27,6 +27,8 @@ class Collectives {
   [[nodiscard]] bool agree(const Signature& call) { return opening_.agree(call); }
   [[nodiscard]] bool allreduce(const Signature& call, const std::byte* in, std::byte* out,
                                Scaling scaling);
+  [[nodiscard]] bool allreduce_on_one_host(const Signature& call, Segments segments,
+                                           Scaling scaling);
   [[nodiscard]] bool reducescatter(const Signature& call, const std::byte* in, std::byte* out,
                                    Counts counts, Scaling scaling);
   [[nodiscard]] bool broadcast(const Signature& call, std::byte* buffer);
@@ -38,7 +40,9 @@ class Collectives {
  private:
   HostSteps::Open opener(const Signature& call);
   void broadcast_across_hosts(MutableBytes buffer, uint32_t root);
+  bool alltoall_on_one_host(const Signature& call, const std::byte* in, std::byte* out);
   bool alltoall_across_hosts(const Signature& call, const std::byte* in, std::byte* out);
+  size_t packed_size(size_t largest) const;
   Bytes pack_parts(const std::byte* in);
   void unpack_parts(std::byte* out);
 

@@ -32,6 +32,27 @@ struct Extent {
   }
 };
 
+// An input and its output, as one of several that count as lying end to end.
+struct Segment {
+  const std::byte* in;
+  std::byte* out;
+  size_t end;  // The size of this one and all before it.
+};
+using Segments = std::span<const Segment>;
+
+// Calls `visit(in, out, extent within the whole)` for each segment's share of an extent.
+template <class Visit>
+void for_each_share(Segments segments, Extent extent, Visit visit) {
+  auto segment = std::partition_point(segments.begin(), segments.end(), [&](const Segment& each) {
+    return each.end <= extent.offset;
+  });
+  for (size_t at = extent.offset, end = at + extent.size; at < end; at = segment++->end) {
+    const size_t skipped = at - (segment == segments.begin() ? 0 : segment[-1].end);
+    visit(segment->in + skipped, segment->out + skipped,
+          Extent{at, std::min(end, segment->end) - at});
+  }
+}
+
 inline size_t largest_of(std::span<const Extent> parts) {
   size_t largest = 0;
   for (const Extent& part : parts) largest = std::max(largest, part.size);

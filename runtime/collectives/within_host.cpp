@@ -8,7 +8,8 @@ namespace {
 
 using Counter = Arena::Counter;
 
-constexpr size_t kLargestSharedChunk = 128 * kKiB;
+// From this size on, an output will have left the caches by the time that it is read.
+constexpr size_t kSmallestStreamedOutput = 8 * kMiB;
 
 }  // namespace
 
@@ -31,7 +32,7 @@ bool HostSteps::run_rounds(const Open& open, const size_t& largest, size_t chunk
     if (!open()) return false;
   }
   shared_.look();
-  const uint64_t rounds = std::max(announced, divide_up(largest, chunk_size));
+  const uint64_t rounds = divide_up(largest, chunk_size);
   if (rounds == 0) return true;
 
   const auto fill_ahead = [&](uint64_t round) {
@@ -71,36 +72,56 @@ void HostSteps::fill_cells(const std::byte* in, Parts parts, uint64_t round) {
   }
 }
 
-// Points `inputs_` at each member's data for this member's chunk, and returns the chunk.
-Extent HostSteps::find_inputs(const std::byte* in, Parts parts, uint64_t round) {
-  const Extent chunk = parts[arena_.me()].chunk(round, arena_.cell_size());
+// Points `inputs_` at each member's data for a stretch of this member's chunk.
+void HostSteps::find_inputs(const std::byte* own, uint64_t round, Extent chunk, size_t offset) {
   for (const uint32_t other : others_) {
     const std::byte* direct = shared_.of(other).in;
-    inputs_[other] = direct ? direct + chunk.offset : arena_.cell(other, round, arena_.me());
+    inputs_[other] =
+        direct ? direct + offset : arena_.cell(other, round, arena_.me()) + (offset - chunk.offset);
   }
-  inputs_[arena_.me()] = in + chunk.offset;
-  return chunk;
+  inputs_[arena_.me()] = own;
 }
 
-bool HostSteps::allreduce(const std::byte* in, Parts parts, std::byte* out,
-                          const Reduction& reduction, const Open& open) {
+bool HostSteps::allreduce(Segments segments, Parts parts, const Reduction& reduction,
+                          const Open& open) {
   const uint32_t me = arena_.me();
-  const auto fill = [&](uint64_t round) { fill_cells(in, parts, round); };
-  const auto use = [&](uint64_t round) {
-    const Extent chunk = find_inputs(in, parts, round);
+  const bool streams =
+      segments[0].in != segments[0].out && segments[0].end >= kSmallestStreamedOutput;
+  // Visits the segments' shares of the other members' chunks, with their places in the cells.
+  const auto for_each_place = [&](uint64_t round, auto visit) {
     for (const uint32_t other : others_) {
-      std::byte* direct = shared_.of(other).out;
-      outputs_[other] = direct ? direct + chunk.offset : arena_.cell(other, round, me);
+      const Extent chunk = parts[other].chunk(round, arena_.cell_size());
+      std::byte* cell = arena_.cell(me, round, other);
+      for_each_share(segments, chunk, [&](const std::byte* in, std::byte* out, Extent share) {
+        visit(in, out, MutableBytes(cell + (share.offset - chunk.offset), share.size));
+      });
     }
-    outputs_[me] = out + chunk.offset;
-    reduction.apply(Reduction::Stage::kWhole, inputs_, outputs_, chunk.size);
+  };
+  const auto fill = [&](uint64_t round) {
+    if (shared_.of(me).in != nullptr) return;
+    for_each_place(round, [](const std::byte* in, std::byte* /*out*/, MutableBytes place) {
+      copy({in, place.size()}, place.data());
+    });
+  };
+  const auto use = [&](uint64_t round) {
+    const Extent chunk = parts[me].chunk(round, arena_.cell_size());
+    for_each_share(segments, chunk, [&](const std::byte* in, std::byte* out, Extent share) {
+      find_inputs(in, round, chunk, share.offset);
+      auto output = outputs_.begin();
+      *output = out;
+      for (const uint32_t other : others_) {
+        std::byte* direct = shared_.of(other).out;
+        *++output = direct ? direct + share.offset
+                           : arena_.cell(other, round, me) + (share.offset - chunk.offset);
+      }
+      reduction.apply(Reduction::Stage::kWhole, inputs_, outputs_, share.size, streams);
+    });
   };
   const auto collect = [&](uint64_t round) {
     if (shared_.of(me).out != nullptr) return;
-    for (const uint32_t other : others_) {
-      const Extent chunk = parts[other].chunk(round, arena_.cell_size());
-      copy({arena_.cell(me, round, other), chunk.size}, out + chunk.offset);
-    }
+    for_each_place(round, [](const std::byte* /*in*/, std::byte* out, MutableBytes place) {
+      copy(place, out);
+    });
   };
   if (!run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, collect)) return false;
   arena_.sent().add_for_others([&](uint32_t other) { return parts[other].size + parts[me].size; });
@@ -111,9 +132,11 @@ bool HostSteps::reduce(const std::byte* in, Parts parts, std::byte* own_result,
                        const Reduction& reduction, Reduction::Stage stage, const Open& open) {
   const auto fill = [&](uint64_t round) { fill_cells(in, parts, round); };
   const auto use = [&](uint64_t round) {
-    const Extent chunk = find_inputs(in, parts, round);
+    const Extent chunk = parts[arena_.me()].chunk(round, arena_.cell_size());
+    find_inputs(in + chunk.offset, round, chunk, chunk.offset);
     std::byte* result = own_result + (chunk.offset - parts[arena_.me()].offset);
     reduction.apply(stage, inputs_, {&result, 1}, chunk.size);
+    arena_.swap_cells(round);
   };
   if (!run_rounds(open, largest_of(parts), arena_.cell_size(), fill, use, nullptr)) return false;
   arena_.sent().add_for_others([&](uint32_t other) { return parts[other].size; });
@@ -122,22 +145,27 @@ bool HostSteps::reduce(const std::byte* in, Parts parts, std::byte* own_result,
 
 bool HostSteps::share(const std::byte* own_part, Parts parts, std::byte* out, const Open& open) {
   const uint32_t me = arena_.me();
-  // A chunk lies across the cells of its member's slot.
-  const size_t chunk_size = std::min(kLargestSharedChunk, arena_.size() * arena_.cell_size());
+  // Two members that both have data can trade cells, which is faster.
+  const bool trades = arena_.size() == 2 && parts[0].size > 0 && parts[1].size > 0;
+  const size_t chunk_size = trades ? arena_.cell_size() : Arena::kBoardSize;
+  const auto place_of = [&](uint32_t member, uint64_t round) {
+    return trades ? arena_.cell(member, round, 1 - member) : arena_.board(member, round);
+  };
   const auto own_chunk = [&](uint64_t round) {
     return Extent{0, parts[me].size}.chunk(round, chunk_size).of(own_part);
   };
   const auto fill = [&](uint64_t round) {
-    if (shared_.of(me).out == nullptr) copy(own_chunk(round), arena_.cell(me, round, 0));
+    if (shared_.of(me).out == nullptr) copy(own_chunk(round), place_of(me, round));
   };
   const auto use = [&](uint64_t round) {
     copy(own_chunk(round), out + parts[me].chunk(round, chunk_size).offset);
     for (const uint32_t other : others_) {
       const Extent chunk = parts[other].chunk(round, chunk_size);
       const std::byte* direct = shared_.of(other).out;
-      copy({direct ? direct + chunk.offset : arena_.cell(other, round, 0), chunk.size},
+      copy({direct ? direct + chunk.offset : place_of(other, round), chunk.size},
            out + chunk.offset);
     }
+    if (trades) arena_.swap_cells(round);
   };
   if (!run_rounds(open, largest_of(parts), chunk_size, fill, use, nullptr)) return false;
   arena_.sent().add_for_others([&](uint32_t /*other*/) { return parts[me].size; });
@@ -153,6 +181,7 @@ bool HostSteps::exchange(const std::byte* in, Parts sent, std::byte* out, Parts 
       const Extent chunk = received[other].chunk(round, arena_.cell_size());
       copy({arena_.cell(other, round, me), chunk.size}, out + chunk.offset);
     }
+    arena_.swap_cells(round);
   };
   if (!run_rounds(open, largest, arena_.cell_size(), fill, use, nullptr)) return false;
   arena_.sent().add_for_others([&](uint32_t other) { return sent[other].size; });

@@ -26,13 +26,12 @@ class HostSteps {
 
   SharedBuffers& shared_buffers() { return shared_; }
 
-  // Member k reduces `parts[k]` of all inputs, and every member gets the results in `out`.
+  // Member k reduces `parts[k]` of all inputs, and every member gets the results.
   //
   // Results are written back into the cells that the inputs came in, so each cache line changes
   // hands once per direction. Lines that a peer only read would have to be invalidated before their
   // reuse, which costs as much again.
-  bool allreduce(const std::byte* in, Parts parts, std::byte* out, const Reduction& reduction,
-                 const Open& open);
+  bool allreduce(Segments segments, Parts parts, const Reduction& reduction, const Open& open);
 
   // Member k reduces `parts[k]` of all inputs, to `own_result`.
   bool reduce(const std::byte* in, Parts parts, std::byte* own_result, const Reduction& reduction,
@@ -51,12 +50,12 @@ class HostSteps {
   bool run_rounds(const Open& open, const size_t& largest, size_t chunk_size, Fill fill, Use use,
                   Collect collect);
   void fill_cells(const std::byte* in, Parts parts, uint64_t round);
-  Extent find_inputs(const std::byte* in, Parts parts, uint64_t round);
+  void find_inputs(const std::byte* own, uint64_t round, Extent chunk, size_t offset);
 
   Arena& arena_;
   SharedBuffers shared_;
-  std::vector<uint32_t>
-      others_;  // Starting after this member, so that not all pick the same first.
+  // Starting after this member, so that not all pick the same first.
+  std::vector<uint32_t> others_;
   std::vector<const std::byte*> inputs_;
   std::vector<std::byte*> outputs_;
 };

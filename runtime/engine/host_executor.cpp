@@ -24,6 +24,8 @@ constexpr size_t kCapacityOnOneHost = 256 * kKiB;
 constexpr size_t kCapacityAcrossHosts = 2 * kMiB;
 // A tensor that fills more than this share of the buffer is not packed.
 constexpr size_t kLeastTensorsPerBuffer = 8;
+// Below this mean size, packing costs less than reducing each tensor by itself.
+constexpr size_t kSmallestMeanSegment = kKiB;
 constexpr size_t kMostZeros = 4 * kMiB;
 
 std::shared_ptr<std::byte[]> allocate_buffers(size_t size) {
@@ -108,6 +110,7 @@ void HostExecutor::run(const Batch& batch) {
     }
     small = sifted;
   }
+  if (suits_segments(batch, small)) return run_as_segments(batch, small);
   while (!small.empty()) {
     size_t taken = 0;
     for (size_t used = 0; taken < small.size(); ++taken) {
@@ -151,6 +154,31 @@ void HostExecutor::run_in_slices(const Batch& batch, const Transfer& transfer) {
     slice.span = transfer.span;
     run_alone(batch, slice);
   }
+}
+
+bool HostExecutor::suits_segments(const Batch& batch, Transfers transfers) const {
+  if (batch.collective != RINGRUN_ALLREDUCE || transfers.size() < 2 ||
+      !peers_.can_reduce_segments(batch.dtype, batch.op)) {
+    return false;
+  }
+  size_t count = 0;
+  for (const Transfer& each : transfers) {
+    if (each.beside_joined) return false;
+    count += each.count;
+  }
+  return count * runtime::size_of(batch.dtype) >= transfers.size() * kSmallestMeanSegment;
+}
+
+void HostExecutor::run_as_segments(const Batch& batch, Transfers transfers) {
+  const size_t width = runtime::size_of(batch.dtype);
+  segments_.clear();
+  size_t end = 0;
+  for (const Transfer& each : transfers) {
+    if (each.count > 0) segments_.push_back({each.in, each.out, end += each.count * width});
+  }
+  trace::Focus focus(transfers, width);
+  focus.communicate();
+  peers_.allreduce(segments_, batch.dtype, batch.op, {batch.factors.pre, batch.factors.post});
 }
 
 void HostExecutor::run_packed(const Batch& batch, Transfers transfers) {

@@ -19,7 +19,7 @@ struct Patience {
 constexpr Patience kWithOwnProcessor{.spins = 256, .yields = 2000};  // About a millisecond.
 // Beside the network's latency, spinning gains nothing.
 constexpr Patience kAcrossHosts{.spins = 0, .yields = 2000};
-constexpr Patience kWhenCrowded{.spins = 0, .yields = 16};
+constexpr Patience kWhenCrowded{.spins = 0, .yields = 128};
 
 void relax() {
 #if defined(__x86_64__)
@@ -43,13 +43,14 @@ Arena::Arena(Job& job, const Group& group)
       sent_(job.tracer().meter().ledger(group.id), host_),
       spans_hosts_(group.spans_hosts()),
       cell_size_(cell_size_for(size())),
-      memory_(map_common_memory(
-          job, group,
-          control_size(size()) + payloads_size(size()) + kSlots * size() * size() * cell_size_)),
+      memory_(map_common_memory(job, group,
+                                control_size(size()) + payloads_size(size()) +
+                                    kSlots * size() * (kBoardSize + size() * cell_size_))),
       processors_(reinterpret_cast<Processors*>(memory_.data())),
       desks_(reinterpret_cast<Desk*>(memory_.data() + sizeof(Processors))),
       payloads_(memory_.data() + control_size(size())),
-      slots_(payloads_ + payloads_size(size())),
+      boards_(payloads_ + payloads_size(size())),
+      cells_(boards_ + kSlots * size() * kBoardSize),
       subscription_(monitor_, [this] {
         if (Bell* bell = sleeping_on_.load()) bell->ring();
       }) {
@@ -76,7 +77,7 @@ void Arena::await_members(uint32_t first, uint32_t end, HasArrived has_arrived) 
         relax();
       } else if (left.yields > 0) {
         --left.yields;
-        if (!crowded) processors_->keep_apart(me(), last_processor_);
+        processors_->spread_out(size(), last_processor_);
         sched_yield();
       } else {
         sleep_until(member, end, has_arrived);
@@ -120,15 +121,19 @@ void Arena::post(const Letter& letter) {
   sent_.add_for_others([&](uint32_t /*member*/) { return bytes; }, sizeof(Envelope));
 }
 
+bool Arena::has_posted(uint32_t member) const {
+  const Mail& mail = desks_[member].mail[call_ % 2];
+  __builtin_prefetch(&mail.payload.back());  // Or the letter's second line would follow the first.
+  return mail.call == call_;
+}
+
 void Arena::await_letter(uint32_t member) {
-  await_members(member, member + 1,
-                [this](uint32_t other) { return desks_[other].mail[call_ % 2].call == call_; });
+  await_members(member, member + 1, [this](uint32_t other) { return has_posted(other); });
   finished_rounds_ = past_rounds_;
 }
 
 void Arena::await_letters() {
-  await_members(0, size(),
-                [this](uint32_t other) { return desks_[other].mail[call_ % 2].call == call_; });
+  await_members(0, size(), [this](uint32_t other) { return has_posted(other); });
   finished_rounds_ = past_rounds_;
 }
 

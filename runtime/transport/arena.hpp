@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <utility>
 
 #include "runtime/bytes.hpp"
 #include "runtime/group.hpp"
@@ -25,6 +26,7 @@ class Arena {
  public:
   // A member's slots are used in turn, so that this many rounds can be under way.
   static constexpr uint64_t kSlots = 3;
+  static constexpr size_t kBoardSize = 128 * kKiB;
 
   enum class Counter : uint8_t {
     kFilled,    // The member has written its own slot.
@@ -65,12 +67,19 @@ class Arena {
   void announce(const Offsets& offsets);
   const Offsets& announced(uint32_t member) const { return desks_[member].offsets[call_ % 2]; }
 
-  // A slot has one cell for each member. `round` counts from the last end_rounds().
+  // A slot has a cell for each other member, and a board for all. `round` counts from the last
+  // end_rounds().
   size_t cell_size() const { return cell_size_; }
   std::byte* cell(uint32_t member, uint64_t round, uint32_t index) const {
-    return slots_ +
-           ((member * kSlots + (first_slot_ + round) % kSlots) * size() + index) * cell_size_;
+    if (swapped_[slot_of(round)]) std::swap(member, index);
+    return cells_ + ((member * kSlots + slot_of(round)) * size() + index) * cell_size_;
   }
+  std::byte* board(uint32_t member, uint64_t round) const {
+    return boards_ + (member * kSlots + slot_of(round)) * kBoardSize;
+  }
+  // Every member calls this once it has read its cells of a round. Each pair then trades cells, so
+  // that a cache line is next written by the member that has it.
+  void swap_cells(uint64_t round) { swapped_[slot_of(round)] ^= true; }
   // Waits until nobody uses this member's slot for the round any longer.
   void claim_slot(uint64_t round);
   void publish(Counter counter, uint64_t round);
@@ -102,6 +111,8 @@ class Arena {
   };
 
   static size_t control_size(uint32_t members);
+  uint64_t slot_of(uint64_t round) const { return (first_slot_ + round) % kSlots; }
+  bool has_posted(uint32_t member) const;
   std::byte* payload_of(uint32_t member, size_t size) const;
 
   template <class HasArrived>
@@ -118,12 +129,14 @@ class Arena {
   Processors* processors_;
   Desk* desks_;
   std::byte* payloads_;
-  std::byte* slots_;
+  std::byte* boards_;
+  std::byte* cells_;
   int last_processor_ = -1;
   uint64_t call_ = 0;
   uint64_t past_rounds_ = 0;
   uint64_t finished_rounds_ = 0;  // All members are known to have finished this many.
   uint64_t first_slot_ = 0;
+  std::array<bool, kSlots> swapped_{};
   std::atomic<Bell*> sleeping_on_ = nullptr;
   Monitor::Subscription subscription_;
 };

@@ -11,22 +11,24 @@ void Processors::add_own() {
   }
 }
 
-void Processors::keep_apart(uint32_t member, int& last_processor) {
+void Processors::spread_out(uint32_t members, int& last_processor) {
   const int current = sched_getcpu();
   if (current == last_processor || current < 0 || current >= CPU_SETSIZE) return;
+  const size_t share = divide_up(members, count_);
   const auto rent = [&](int cpu) {
-    uint32_t nobody = 0;
-    return tenants_[cpu].compare_exchange_strong(nobody, member + 1);
+    if (tenants_[cpu]++ < share) return true;
+    --tenants_[cpu];
+    return false;
   };
-  uint32_t self = member + 1;
-  if (last_processor >= 0) tenants_[last_processor].compare_exchange_strong(self, 0);
+  if (last_processor >= 0) --tenants_[last_processor];
   last_processor = current;
 
   cpu_set_t own;
-  if (rent(current) || sched_getaffinity(0, sizeof(own), &own) != 0) return;
+  if (tenants_[current]++ < share || sched_getaffinity(0, sizeof(own), &own) != 0) return;
   for (int distance = 1; distance < CPU_SETSIZE; ++distance) {
     const int cpu = (current + distance) % CPU_SETSIZE;
     if (!CPU_ISSET(cpu, &own) || !rent(cpu)) continue;
+    --tenants_[current];
     cpu_set_t only{};
     CPU_SET(cpu, &only);
     sched_setaffinity(0, sizeof(only), &only);

@@ -21,13 +21,14 @@ class alignas(2 * kCacheLine) Processors {
 
   // Called in waits that last. The kernel often wakes a member on its waker's processor, and as the
   // two then yield to each other it leaves them there, ten times slower, while others are idle. So
-  // a member that finds another on its processor moves to a free one, without staying bound to it.
-  void keep_apart(uint32_t member, int& last_processor);
+  // a member that finds more than a fair share of the `members` on its processor moves to one with
+  // fewer, without staying bound to it.
+  void spread_out(uint32_t members, int& last_processor);
 
  private:
   std::atomic<uint32_t> count_;
   std::array<std::atomic<bool>, CPU_SETSIZE> usable_;
-  // The member last seen on each, plus one.
+  // How many members were last seen on each.
   std::array<std::atomic<uint32_t>, CPU_SETSIZE> tenants_;
 };
 

@@ -6,11 +6,22 @@
 #include "runtime/transport/shared_heap.hpp"
 
 namespace ringrun::runtime {
+namespace {
+
+// Out of place, twice as many cache lines change hands as with cells. That costs more than a copy
+// within a core's own cache.
+constexpr size_t kSmallestOutOfPlace = 128 * kKiB;
+
+}  // namespace
 
 SharedBuffers::Offer::Offer(SharedBuffers& buffers, Bytes in, std::byte* out) : buffers_(buffers) {
   const SharedHeap& heap = SharedHeap::of_process();
-  Arena::Offsets offsets{.in = heap.offset_of(in)};
-  offsets.out = out == in.data() ? offsets.in : heap.offset_of({out, in.size()});
+  Arena::Offsets offsets;
+  if (out == in.data()) {
+    offsets.in = offsets.out = heap.offset_of(in);
+  } else if (in.size() >= kSmallestOutOfPlace) {
+    offsets = {heap.offset_of(in), heap.offset_of({out, in.size()})};
+  }
   buffers.arena_.announce(offsets);
   buffers.views_[buffers.arena_.me()] = {offsets.in ? in.data() : nullptr,
                                          offsets.out ? out : nullptr};

@@ -263,6 +263,45 @@ TEST_CASE("bad requests are refused at once") {
   });
 }
 
+TEST_CASE("of two threads in blocking calls on one communicator, one is refused") {
+  std::latch refused(1);
+  check_ranks({0, 0}, [&](Communicator& world) {
+    const auto enter = [&] {
+      if (ringrun_barrier(world.handle()) == RINGRUN_INVALID_ARGUMENT) refused.count_down();
+    };
+    if (world.rank() == 0) {
+      const std::jthread other(enter);
+      enter();
+    } else {
+      refused.wait();
+      world.barrier();
+    }
+    expect(Sum(world, "later").get() == 2, "the communicator to work");
+  });
+}
+
+TEST_CASE("a group of any sizes is reduced right where it lies") {
+  const uint32_t ranks = GENERATE(2, 3, 5);
+  check_ranks(Machines(ranks, 0), [&](Communicator& world) {
+    std::mt19937 random(ranks);
+    for (const int tensors : {2, 9, 300}) {
+      std::deque<Ints> values;
+      std::vector<UserTensor> group;
+      for (int index = 0; index < tensors; ++index) {
+        Ints& own = values.emplace_back(index % 7 == 3 ? 0 : 300 + random() % 7'000);
+        std::iota(own.begin(), own.end(), index + world.rank());
+        group.push_back(index % 2 == 0 ? UserTensor(own, own) : UserTensor(own));
+      }
+      Handle maxima = submit(world, {.op = RINGRUN_MAX}, group);
+      for (int index = 0; index < tensors; ++index) {
+        Ints expected(values[index].size());
+        std::iota(expected.begin(), expected.end(), index + world.size() - 1);
+        expect(std::ranges::equal(maxima.output<int>(index), expected), "the last rank's values");
+      }
+    }
+  });
+}
+
 TEST_CASE("fused Adasum weighs each tensor by itself") {
   check_ranks({0, 1}, [](Communicator& world) {
     std::vector<float> parallel{2, 4};

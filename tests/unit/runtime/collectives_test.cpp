@@ -116,6 +116,20 @@ TEST_CASE("an allreduce is the same bits on shared buffers, which may be reused 
   }
 }
 
+TEST_CASE("an output that bypasses the caches is right, however it is aligned") {
+  constexpr size_t kCount = 2 * kMiB + 5;
+  check_ranks({0, 0}, [&](Communicator& world) {
+    Buffer expected = reference::random_bits(RINGRUN_FLOAT32, kCount, world.rank());
+    const Buffer input = expected;
+    world.allreduce(expected.data(), expected.data(), kCount, RINGRUN_FLOAT32, RINGRUN_SUM);
+    for (const size_t shift : {0, 4, 16}) {
+      Fenced out(input, shift);
+      world.allreduce(input.data(), out.data(), kCount, RINGRUN_FLOAT32, RINGRUN_SUM);
+      expect(out.holds(expected), "the result that working in place gave");
+    }
+  });
+}
+
 TEST_CASE("the shared heap gives zeroed buffers that lie apart, and reuses its file") {
   SharedHeap& heap = SharedHeap::of_process();
   std::mt19937 random(1);

@@ -242,27 +242,6 @@ TEST_CASE("an abort wakes every wait with its reason") {
   CHECK(errors == std::vector<std::string>{"the reason", "the reason", "", "the reason"});
 }
 
-TEST_CASE("of two threads in one communicator, one is refused") {
-  std::latch refused(1);
-  check_ranks({0, 0}, [&](Communicator& world) {
-    const auto enter = [&] {
-      try {
-        world.barrier();
-      } catch (const InvalidArgument&) {
-        refused.count_down();
-      }
-    };
-    if (world.rank() == 0) {
-      const std::jthread other(enter);
-      enter();
-    } else {
-      refused.wait();
-      world.barrier();
-    }
-    expect_usable(world);
-  });
-}
-
 TEST_CASE("a listener admits a rank while strangers babble, guess or say nothing") {
   Fd socket = listen_tcp(Reach::kThisHost, {});
   const Endpoint endpoint = local_endpoint(socket.get());
