@@ -6,3 +6,6 @@ if(TARGET ringrun_cuda)
   target_link_libraries(gpu_bench PRIVATE ringrun_api ringrun_gpu)
   ringrun_link_self_contained(gpu_bench)
 endif()
+
+add_executable(timeline_bench timeline.cpp)
+target_link_libraries(timeline_bench PRIVATE ringrun::ringrun)

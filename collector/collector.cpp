@@ -63,7 +63,8 @@ void Collector::on_processes(uint32_t rank, std::string description) {
 void Collector::adopt(io::Stream link) {
   const LinkId id = ++last_link_;
   links_[id].channel.emplace(
-      std::move(link), kFrameLimit, [this, id](FromRank message) { receive(id, std::move(message)); },
+      std::move(link), kFrameLimit,
+      [this, id](FromRank message) { receive(id, std::move(message)); },
       [this, id](const std::string& /*fault*/) { drop(id); });
   send(id, Ping{now()});
 }
@@ -155,7 +156,7 @@ void Collector::retire(LinkId id, bool lost, const io::Callback& then) {
   Link& link = links_.at(id);
   const std::optional<Source> source = std::exchange(link.source, std::nullopt);
   if (!source) return;
-  account_.add(*source, link.traffic);
+  account_.add(*source, link.traffic, lost);
   if (ranks_[source->rank].link == id) ranks_[source->rank].link = 0;
   director_.remove(id, lost, then);
 }

@@ -101,8 +101,8 @@ std::vector<Standstill> standstills_of(std::span<const RankView> ranks) {
 
 std::string describe(const Standstill& standstill, Durations durations) {
   const auto verb = [](const Ranks& ranks) { return ranks.size() == 1 ? "has" : "have"; };
-  std::string text = formatted("{} {} waited ", describe_ranks(standstill.waiting),
-                               verb(standstill.waiting));
+  std::string text =
+      formatted("{} {} waited ", describe_ranks(standstill.waiting), verb(standstill.waiting));
   if (durations == Durations::kShown) {
     const int64_t seconds = standstill.waited / std::chrono::seconds(1);
     text += seconds > 0 ? formatted("{} s ", seconds) : "under 1 s ";
@@ -151,7 +151,8 @@ std::string describe_groups(std::span<const RankView> ranks) {
   std::map<Likeness, Ranks> alike;
   for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
     const std::optional<State>& state = ranks[rank].state;
-    alike[{condition_of(ranks[rank]), state ? std::string_view(state->stacks) : ""}].push_back(rank);
+    alike[{condition_of(ranks[rank]), state ? std::string_view(state->stacks) : ""}].push_back(
+        rank);
   }
   std::map<std::tuple<bool, size_t, uint32_t>, const Likeness*> order;
   for (const auto& [likeness, group] : alike) {

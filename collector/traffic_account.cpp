@@ -29,7 +29,8 @@ TrafficAccount::Bytes& TrafficAccount::Bytes::operator+=(const Bytes& more) {
   return *this;
 }
 
-void TrafficAccount::add(const Source& source, const Traffic& traffic) {
+void TrafficAccount::add(const Source& source, const Traffic& traffic, bool lost) {
+  if (lost) lost_ranks_.insert(source.rank);
   HostTotal& host = hosts_.try_emplace(source.host, HostTotal{source.rank}).first->second;
   host.first_rank = std::min(host.first_rank, source.rank);
   for (const Sent& sent : traffic.sent) {
@@ -52,24 +53,29 @@ std::vector<TrafficAccount::Host> TrafficAccount::hosts() const {
 }
 
 std::string TrafficAccount::table() const {
-  if (routes_.empty()) return "traffic: the ranks sent nothing through ringrun's library";
+  const std::vector<uint32_t> lost(lost_ranks_.begin(), lost_ranks_.end());
+  const std::string title =
+      lost.empty()
+          ? "traffic"
+          : formatted("traffic, less up to a second's from the killed {}", describe_ranks(lost));
+  if (routes_.empty()) return title + ": the ranks sent nothing through ringrun's library";
   size_t width = 0;
   for (const auto& [name, host] : hosts_) width = std::max(width, name.size());
   width = std::max<size_t>(width + 7, 28);
-  const auto row = [&](std::string_view title, const Bytes& bytes) {
-    return formatted("\n  {:{}} {:>10} {:>10}", title, width, in_units(bytes.payload),
+  const auto row = [&](std::string_view name, const Bytes& bytes) {
+    return formatted("\n  {:{}} {:>10} {:>10}", name, width, in_units(bytes.payload),
                      in_units(bytes.protocol));
   };
-  std::string text = formatted("traffic\n  {:{}} {:>10} {:>10} {:>10} {:>13}", "", width, "payload",
-                               "protocol", "minimum", "sent/minimum");
-  for (const auto& [via, title] : {std::pair{Via::kTcp, "between hosts, by TCP"},
-                                   {Via::kSharedMemory, "within hosts, shared memory"},
-                                   {Via::kNccl, "NCCL (computed, not counted)"}}) {
+  std::string text = formatted("{}\n  {:{}} {:>10} {:>10} {:>10} {:>13}", title, "", width,
+                               "payload", "protocol", "minimum", "sent/minimum");
+  for (const auto& [via, name] : {std::pair{Via::kTcp, "between hosts, by TCP"},
+                                  {Via::kSharedMemory, "within hosts, shared memory"},
+                                  {Via::kNccl, "NCCL (computed, not counted)"}}) {
     const size_t index = index_of(via);
     const Bytes& total = total_[index];
     if (is_empty(total)) continue;
-    text += row(title, total);
-    if (via != Via::kNccl && minimum_.at(index) > 0) {
+    text += row(name, total);
+    if (via != Via::kNccl && is_complete() && minimum_.at(index) > 0) {
       text += formatted(" {:>10} {:>13.3f}", in_units(minimum_.at(index)),
                         static_cast<double>(total.payload + total.protocol) /
                             static_cast<double>(minimum_.at(index)));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -28,8 +29,10 @@ class TrafficAccount {
   };
   using Route = std::tuple<uint32_t, uint32_t, Via>;  // From, to and via.
 
-  void add(const Source& source, const Traffic& traffic);
+  // A rank that was `lost` has not told its last second.
+  void add(const Source& source, const Traffic& traffic, bool lost);
 
+  bool is_complete() const { return lost_ranks_.empty(); }
   const ByVia& total() const { return total_; }
   // The least payload that the collectives on host memory could have taken. None for NCCL.
   const std::array<uint64_t, 2>& minimum() const { return minimum_; }
@@ -45,6 +48,7 @@ class TrafficAccount {
     ByVia sent;
   };
 
+  std::set<uint32_t> lost_ranks_;
   ByVia total_;
   std::array<uint64_t, 2> minimum_{};
   std::map<std::string, HostTotal> hosts_;

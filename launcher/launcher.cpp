@@ -75,7 +75,8 @@ class Launcher final : public Effects {
     server_.emplace(
         loop_, arrangement.layout, arrangement.generation,
         [this](uint32_t culprit) { job_.on_blame(culprit); },
-        [this](uint32_t culprit, const std::string& why) { job_.on_stall(culprit, why); });
+        [this](uint32_t culprit, const std::string& why) { job_.on_stall(culprit, why); },
+        &collector_);
     if (plan_.pipe_stdin) {
       stdin_.emplace(loop_, [this](std::string piece) {
         if (::isatty(STDIN_FILENO) == 1 && piece.ends_with('\n')) console_.cursor_moved();
@@ -87,10 +88,19 @@ class Launcher final : public Effects {
 
   void announce_exit(uint32_t rank) override {
     console_.finish_lines(rank);
-    if (server_) server_->registry().rank_exited(rank);
+    if (!server_) return;
+    server_->registry().rank_exited(rank);
+    collector_.on_exit(rank);
   }
   void abort_collectives(const std::string& reason) override {
     if (server_) server_->registry().abort(reason);
+  }
+  bool report_hang(const std::string& occasion) override {
+    collector_.report_hang(occasion, [this] {
+      job_.on_hang_reported();
+      after_event();
+    });
+    return true;
   }
 
   bool output_is_pending() override { return unwritten_outputs_ > 0; }
@@ -129,6 +139,8 @@ class Launcher final : public Effects {
       tunnel(host).receive(*data);
     } else if (std::holds_alternative<InputTaken>(message) && stdin_) {
       stdin_->read_next();
+    } else if (const auto* report = std::get_if<ProcessReport>(&message)) {
+      for (const auto& [rank, text] : report->by_rank) collector_.on_processes(rank, text);
     }
     after_event();
   }
@@ -159,6 +171,13 @@ class Launcher final : public Effects {
     return *tunnel;
   }
 
+  // Under mpirun, the ranks meet without this launcher.
+  bool counts_traffic() const { return (plan_.options.traffic || summary_) && !plan_.runs_mpirun; }
+
+  void look_at_processes() {
+    for (HostIndex host = 0; host < hosts_.size(); ++host) send(host, ProcessQuery{});
+  }
+
   void on_output_errors(Sink::Errors errors) {
     std::optional<Cause> cause;
     if (errors.destination == EPIPE) {
@@ -186,7 +205,7 @@ class Launcher final : public Effects {
     if (!job_.is_over()) {
       job_.on_signal(signal);
       after_event();
-    } else if (!is_warning(signal)) {
+    } else if (!is_warning(signal) && signal != SIGQUIT) {
       // Only a slow reader is left to wait for, and now it will not get everything.
       if (!outcome_.cause) outcome_.cause = {Cause::Kind::kSignal, status_of_signal(signal)};
       if (Clock::now() - concluded_at_ > kWaitForReport) abandon_output();
@@ -225,7 +244,12 @@ class Launcher final : public Effects {
     if (cause && (cause->kind == Cause::Kind::kSignal || cause->kind == Cause::Kind::kTimeout)) {
       wait_only_for_a_live_reader();
     }
-    if (summary_ && !write_all(summary_.get(), summary_json(plan_, outcome_))) {
+    collector_.close_links();
+    const auto* traffic = counts_traffic() ? &collector_.account() : nullptr;
+    if (plan_.options.traffic && !outcome_.ranks.empty()) {
+      notice(traffic != nullptr ? traffic->table() : "--traffic cannot count under --mpi");
+    }
+    if (summary_ && !write_all(summary_.get(), summary_json(plan_, outcome_, traffic))) {
       notice(formatted("cannot write {}: {}", in_quotes(plan_.options.summary_file), errno_text()));
       if (!cause) outcome_.cause = Cause{Cause::Kind::kOutput};
     }
@@ -259,6 +283,9 @@ class Launcher final : public Effects {
                        local_agents_,
                        memory_.socket_directory(),
                        [this](const std::string& text) { verbose(text); }};
+  collector::Collector collector_{loop_,
+                                  {[this](const std::string& text) { notice(text); },
+                                   [this] { look_at_processes(); }, counts_traffic()}};
   std::optional<rendezvous::Server> server_;
   std::optional<io::Listener> listener_;
   std::vector<HostConnection> hosts_;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -191,6 +192,12 @@ struct TimeReport {
   Duration unix_time{};
 };
 
+// For a hang report: what the kernel says of each running rank's processes.
+struct ProcessQuery {};
+struct ProcessReport {
+  std::map<uint32_t, std::string> by_rank;
+};
+
 struct Notice {
   std::string text;
 };
@@ -210,11 +217,12 @@ struct Conclusion {
   std::string message;
 };
 
-using ToAgent = std::variant<Setup, Probe, Start, Heartbeat, OutputCredit, Input, TunnelData,
-                             Forward, Pause, Stop, TimeQuery, StoreReply, Fenced, Conclusion>;
-using FromAgent =
-    std::variant<Survey, Routes, Heartbeat, Output, InputTaken, TunnelData, Signalled, Exited,
-                 Problem, Finished, TimeReport, Notice, StoreRequest, Fence, Aborted>;
+using ToAgent =
+    std::variant<Setup, Probe, Start, Heartbeat, OutputCredit, Input, TunnelData, Forward, Pause,
+                 Stop, TimeQuery, StoreReply, Fenced, Conclusion, ProcessQuery>;
+using FromAgent = std::variant<Survey, Routes, Heartbeat, Output, InputTaken, TunnelData, Signalled,
+                               Exited, Problem, Finished, TimeReport, Notice, StoreRequest, Fence,
+                               Aborted, ProcessReport>;
 
 inline Duration unix_time() {
   return std::chrono::duration_cast<Duration>(std::chrono::system_clock::now().time_since_epoch());

@@ -68,7 +68,7 @@ struct Divert {
 };
 
 using FromWorker = std::variant<Join, Put, Get, Locate, Blame, Stall, Survey, Answer, CloseSurvey,
-                                WatchAll>;
+                                WatchAll, Divert>;
 
 struct Welcome {
   uint32_t round = 0;

@@ -46,6 +46,11 @@ void Registry::disconnect(ConnectionId connection) {
   }
 }
 
+std::optional<uint32_t> Registry::rank_of(ConnectionId connection) const {
+  const auto found = seats_.find(connection);
+  return found == seats_.end() ? std::nullopt : std::optional(found->second.rank);
+}
+
 void Registry::rank_exited(uint32_t rank) {
   processes_[rank].exited = true;
   for (auto& [number, round] : rounds_) depart(round, rank);
@@ -173,6 +178,11 @@ void Registry::handle(ConnectionId connection, const WatchAll& /*watch*/) {
   for (uint32_t rank = 0; rank < round.members.size(); ++rank) {
     if (round.members[rank].departed) send_(connection, Departed{rank});
   }
+}
+
+// The server takes those that it can use.
+void Registry::handle(ConnectionId /*connection*/, const Divert& divert) {
+  throw Error("there is no collector for generation {}", divert.generation);
 }
 
 void Registry::close_survey(Round& round) {

@@ -28,6 +28,8 @@ class Registry {
 
   void receive(ConnectionId connection, const FromWorker& message);
   void disconnect(ConnectionId connection);
+  // Nothing unless it has joined.
+  std::optional<uint32_t> rank_of(ConnectionId connection) const;
 
   // The rank's process has ended, whether or not it ever joined.
   void rank_exited(uint32_t rank);
@@ -80,6 +82,7 @@ class Registry {
   void handle(ConnectionId connection, const Answer& answer);
   void handle(ConnectionId connection, const CloseSurvey& close);
   void handle(ConnectionId connection, const WatchAll& watch);
+  static void handle(ConnectionId connection, const Divert& divert);
 
   Round& open_round(uint32_t number);
   const Seat& seat_of(ConnectionId connection) const;

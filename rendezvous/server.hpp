@@ -3,6 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "collector/collector.hpp"
 #include "common/io/channel.hpp"
 #include "common/io/loop.hpp"
 #include "rendezvous/registry.hpp"
@@ -13,9 +14,9 @@ namespace ringrun::rendezvous {
 class Server {
  public:
   // `on_blame` reports the first rank of a round that another fails for want of, before any rank of
-  // that round hears of it.
-  Server(io::Loop& loop, Layout layout, uint32_t generation, BlameCallback on_blame,
-         StallCallback on_stall = {});
+  // that round hears of it. A collector must outlive the server.
+  Server(io::Loop& loop, const Layout& layout, uint32_t generation, BlameCallback on_blame,
+         StallCallback on_stall = {}, collector::Collector* collector = nullptr);
 
   void serve(Fd worker);
   Registry& registry() { return registry_; }
@@ -23,7 +24,12 @@ class Server {
  private:
   using Connection = io::Channel<FromWorker, ToWorker>;
 
+  void receive(ConnectionId id, const FromWorker& message);
+  void close(ConnectionId id);
+
   io::Loop& loop_;
+  uint32_t generation_;
+  collector::Collector* collector_;
   Registry registry_;
   ConnectionId next_id_ = 0;
   std::unordered_map<ConnectionId, Connection> connections_;

@@ -19,7 +19,9 @@ void join_job(ringrun_comm** world) {
   *world = nullptr;
   const Environment environment = current_environment();
   const engine::Settings settings = engine::read_settings(environment);
-  *world = new ringrun_comm(rendezvous::find_ticket(environment), settings);
+  auto joined = std::make_unique<ringrun_comm>(rendezvous::find_ticket(environment), settings);
+  joined->communicator.job()->tracer().start_configured_timeline();
+  *world = joined.release();
 }
 
 void add_process_set(ringrun_comm& world, const int* ranks, size_t count, ringrun_comm** set) {

@@ -1,12 +1,14 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cmd/ringrun/runtime_use.hpp"
+#include "collector/collector.hpp"
 #include "common/error.hpp"
 #include "common/fd.hpp"
 #include "launcher/adapters/mpirun.hpp"
@@ -49,6 +51,17 @@ Fd create_summary(const std::string& path) {
     throw UsageError("cannot create {} for --summary-json: {}", in_quotes(path), errno_text());
   }
   return file;
+}
+
+// For the same reasons. It stays empty unless the ranks use the library.
+void create_timeline(const Options& options, const Environment& environment) try {
+  constexpr std::string_view kName = "HOROVOD_TIMELINE";
+  const bool is_unset = std::ranges::find(options.unsets, kName) != options.unsets.end();
+  const bool is_inherited = !is_unset && !options.exports.contains(kName);
+  const auto path = variable(is_inherited ? environment : options.exports, kName);
+  if (path && *path != collector::kDynamicTimeline) collector::create_empty_timeline(*path);
+} catch (const Error& error) {
+  throw UsageError("{}", error.what());
 }
 
 // A shell abandons its loop or script on Ctrl-C only if the command dies of the signal.
@@ -99,6 +112,9 @@ int run(const Arguments& arguments) {
   const std::optional<Membership> member = find_membership(options, environment);
   const bool writes_summary = options.mode == Mode::kRun && (!member || member->rank == 0);
   const Fd summary = writes_summary ? create_summary(options.summary_file) : Fd();
+  // Under mpirun, rank 0 writes it, perhaps on another host.
+  if (writes_summary && options.controller != Controller::kMpi)
+    create_timeline(options, environment);
   const HostList hosts = member ? presumed_nodes(*member) : resolve_hosts(options, environment);
   for (const std::string& warning : hosts.warnings) say(warning);
   if (const auto notice = idle_gpu_notice(hosts, options, environment)) say(*notice);

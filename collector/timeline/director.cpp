@@ -35,9 +35,9 @@ void Director::write(uint32_t timeline, Task task, const io::Callback& then) {
   scribe_.value().submit(work, [this, timeline, fault, then] {
     Entry& entry = timelines_[timeline];
     if (!fault->empty() && !std::exchange(entry.is_truncated, true)) {
-      host_.say(formatted("the timeline {} ends early: {}", in_quotes(entry.path),
-                          *fault == Timeline::kSizeLimit ? "it has reached --timeline-max-mb"
-                                                         : *fault));
+      host_.say(
+          formatted("the timeline {} ends early: {}", in_quotes(entry.path),
+                    *fault == Timeline::kSizeLimit ? "it has reached --timeline-max-mb" : *fault));
       reconcile_soon();
     }
     if (then) then();

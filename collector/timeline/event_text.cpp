@@ -38,7 +38,8 @@ EventText& EventText::operator<<(Quoted quoted) {
 }
 
 EventText& EventText::begin(std::string_view type, Place place) {
-  *this << ",\n" << R"({"ph":")" << type << R"(","pid":)" << place.pid;
+  *this << ",\n"
+        << R"({"ph":")" << type << R"(","pid":)" << place.pid;
   return place.tid == 0 ? *this : *this << R"(,"tid":)" << place.tid;
 }
 

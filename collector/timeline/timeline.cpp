@@ -258,9 +258,8 @@ void Timeline::introduce_set(Visit& visit, const Members& members) {
   if (!is_new) return;
   std::vector<uint32_t> everyone(members.set == 0 ? source.size : 0);
   std::iota(everyone.begin(), everyone.end(), 0);
-  text_.metadata(kJob, "process_set")
-      << R"(,"args":{"set":)" << entry->second << R"(,"ranks":)"
-      << (members.set == 0 ? everyone : members.ranks) << "}}";
+  text_.metadata(kJob, "process_set") << R"(,"args":{"set":)" << entry->second << R"(,"ranks":)"
+                                      << (members.set == 0 ? everyone : members.ranks) << "}}";
 }
 
 int64_t Timeline::ticks(Time time) const {

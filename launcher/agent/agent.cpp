@@ -124,6 +124,7 @@ class Agent {
 
   void handle(Heartbeat /*heartbeat*/) {}
   void handle(TimeQuery /*query*/) { send(TimeReport{unix_time()}); }
+  void handle(ProcessQuery /*query*/) { send(parts_->workers.describe()); }
   void handle(OutputCredit credit) { parts_->workers.return_credit(credit.cost); }
   void handle(const Input& input) { parts_->workers.feed_stdin(input.bytes); }
   void handle(const TunnelData& data) { parts_->router.tunnel().receive(data); }

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 #include <memory>
@@ -19,6 +20,7 @@ struct Process {
   pid_t id;
   pid_t group;
   std::string name;
+  char state;
 };
 
 std::multimap<pid_t, Process> processes_by_parent() {
@@ -35,12 +37,43 @@ std::multimap<pid_t, Process> processes_by_parent() {
     if (fields.size() < 3) continue;
     processes.emplace(parse_number<pid_t>(fields[1]).value_or(0),
                       Process{*id, parse_number<pid_t>(fields[2]).value_or(0),
-                              stat.substr(name_start, name_end - name_start)});
+                              stat.substr(name_start, name_end - name_start), fields[0].front()});
   }
   return processes;
 }
 
+std::string activity_of(const Process& process) {
+  if (process.state == 'R') return "running";
+  if (process.state == 'T') return "stopped by a signal";
+  if (process.state == 't') return "stopped by a debugger";
+  if (process.state == 'Z') return "a zombie";
+  const std::string sleep = process.state == 'D' ? "in an uninterruptible wait" : "asleep";
+  // The kernel's function, or 0 if it does not tell.
+  const std::string place = read_file(formatted("/proc/{}/wchan", process.id), 64).value_or("");
+  return place.empty() || place == "0" ? sleep : formatted("{} in {}", sleep, place);
+}
+
 }  // namespace
+
+std::map<pid_t, std::string> describe_trees(const std::set<pid_t>& children) {
+  constexpr size_t kMostDescriptions = 4;
+  auto processes = processes_by_parent();
+  std::map<pid_t, std::string> trees;
+  while (auto root = processes.extract(::getpid())) {
+    if (!children.contains(root.mapped().id)) continue;
+    std::vector<Process> tree{root.mapped()};
+    std::vector<std::string> descriptions;
+    for (size_t next = 0; next < tree.size() && descriptions.size() < kMostDescriptions; ++next) {
+      std::string text = formatted("{} is {}", in_quotes(tree[next].name), activity_of(tree[next]));
+      if (std::find(descriptions.begin(), descriptions.end(), text) == descriptions.end()) {
+        descriptions.push_back(std::move(text));
+      }
+      while (const auto child = processes.extract(tree[next].id)) tree.push_back(child.mapped());
+    }
+    trees.emplace(tree.front().id, joined(descriptions, ", "));
+  }
+  return trees;
+}
 
 std::vector<std::string> signal_descendants(int signal, const std::set<pid_t>& spared_groups) {
   auto processes = processes_by_parent();

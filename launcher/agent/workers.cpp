@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "launcher/agent/process_tree.hpp"
 #include "launcher/agent/program.hpp"
 
 namespace ringrun::launcher {
@@ -34,6 +35,16 @@ void Workers::start(uint32_t rank, SpawnRequest request, bool pipe_stdin) {
   worker.err.read([this, &worker](auto bytes) { relay(worker, StreamName::kStderr, bytes); },
                   [] {});
   if (pipe_stdin) stdin_.emplace(loop_, std::move(in.write_end));
+}
+
+ProcessReport Workers::describe() const {
+  const std::map<pid_t, std::string> trees = describe_trees(running_);
+  ProcessReport report;
+  for (const Worker& worker : workers_) {
+    const auto found = trees.find(worker.process);
+    if (found != trees.end()) report.by_rank.emplace(worker.rank, found->second);
+  }
+  return report;
 }
 
 void Workers::signal(int signal) {

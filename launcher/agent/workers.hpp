@@ -27,6 +27,8 @@ class Workers {
   // The process IDs of those still running, which are also the IDs of their groups.
   const std::set<pid_t>& running() const { return running_; }
 
+  ProcessReport describe() const;
+
   // Reaches the workers alone: a helper process would die of a signal that it does not expect.
   void signal(int signal);
   void feed_stdin(const std::string& bytes);

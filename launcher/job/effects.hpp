@@ -38,6 +38,8 @@ class Effects {
 
   virtual void announce_exit(uint32_t rank) = 0;
   virtual void abort_collectives(const std::string& reason) = 0;
+  // `occasion` completes "hang report on ...". Returns whether Job::on_hang_reported() will follow.
+  virtual bool report_hang(const std::string& occasion) = 0;
 
   virtual bool output_is_pending() = 0;
   virtual void notice(const std::string& text) = 0;

@@ -63,6 +63,8 @@ void Job::on_closed(HostIndex host, const std::string& reason) {
 void Job::on_signal(int signal) {
   if (signal == SIGINT && is_stopping_) {
     stop({SIGKILL});
+  } else if (signal == SIGQUIT) {
+    report_hang_on_request();
   } else if (is_warning(signal) && !outcome_.ranks.empty()) {
     verdict_.on_warning(signal, effects_.now());
     broadcast(Forward{signal});
@@ -123,7 +125,9 @@ void Job::handle(HostIndex host, const Problem& problem) {
 }
 
 void Job::handle(HostIndex host, Signalled signalled) {
-  if (is_warning(signalled.signal)) {
+  if (signalled.signal == SIGQUIT) {
+    report_hang_on_request();
+  } else if (is_warning(signalled.signal)) {
     verdict_.on_warning(signalled.signal, effects_.now());
   } else {
     end_from_outside(signalled.signal, host);

@@ -26,6 +26,7 @@ class Job {
   void on_blame(uint32_t culprit);
   void on_stall(uint32_t culprit, const std::string& reason);
   void on_output_written();
+  void on_hang_reported();
   // Ends the job, unless something else already has.
   void fail(Cause cause);
 
@@ -91,6 +92,8 @@ class Job {
   void beat();
   void show_status();
   void time_out_start();
+  void time_out(const std::string& flag, const std::string& message);
+  void report_hang_on_request();
   void check_idleness();
   void give_up();
   std::vector<std::string> awaited_hosts() const;
@@ -110,6 +113,7 @@ class Job {
   Clock::time_point last_output_;
   size_t exited_ranks_ = 0;
   bool is_stopping_ = false;
+  bool stops_after_report_ = false;
 };
 
 }  // namespace ringrun::launcher

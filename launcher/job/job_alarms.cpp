@@ -34,9 +34,9 @@ void Job::ring(Alarm alarm) {
     case Alarm::kStart:
       return time_out_start();
     case Alarm::kTimeout:
-      return fail({Cause::Kind::kTimeout, kTimeoutStatus,
-                   formatted("the job ran for longer than its --timeout of {}",
-                             in_seconds(plan_.options.timeout.value_or(Duration())))});
+      return time_out("--timeout",
+                      formatted("the job ran for longer than its --timeout of {}",
+                                in_seconds(plan_.options.timeout.value_or(Duration()))));
     case Alarm::kIdle:
       return check_idleness();
     case Alarm::kVerdict:
@@ -113,8 +113,28 @@ void Job::check_idleness() {
     alarms_[Alarm::kIdle] = last_output_ + limit;
     return;
   }
-  fail({Cause::Kind::kTimeout, kTimeoutStatus,
-        formatted("no rank has printed anything for the --idle-timeout of {}", in_seconds(limit))});
+  time_out("--idle-timeout", formatted("no rank has printed anything for the --idle-timeout of {}",
+                                       in_seconds(limit)));
+}
+
+// The ranks must still be as they were when the report looks at them.
+void Job::time_out(const std::string& flag, const std::string& message) {
+  if (!settle({Cause::Kind::kTimeout, kTimeoutStatus, message})) return;
+  stops_after_report_ = !outcome_.ranks.empty() && effects_.report_hang(flag);
+  if (!stops_after_report_) stop({SIGTERM});
+}
+
+void Job::on_hang_reported() {
+  if (std::exchange(stops_after_report_, false) && !is_stopping_) stop({SIGTERM});
+}
+
+void Job::report_hang_on_request() {
+  if (!outcome_.ranks.empty()) {
+    effects_.report_hang("request");
+  } else if (!is_stopping_) {
+    effects_.notice(formatted("no rank has started: waiting for {} to {}",
+                              abridged(awaited_hosts()), startup_.phase()));
+  }
 }
 
 void Job::give_up() {

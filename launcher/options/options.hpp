@@ -71,6 +71,7 @@ struct Options {
   std::optional<std::set<uint32_t>> output_ranks;
   std::string output_directory;
   std::string summary_file;
+  bool traffic = false;
 
   // To print before the job starts: deprecated spellings, and flags that have no effect.
   std::vector<std::string> warnings;

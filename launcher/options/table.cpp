@@ -19,11 +19,15 @@ void set(Options& options, const Value& /*value*/) {
 
 void set_slots(Options& options, const Value& value) { options.slots_per_host = value.slots(1); }
 
+void set_timeline_limit(Options& options, const Value& value) {
+  options.exports["RINGRUN_TIMELINE_MAX_MB"] = as_real(value);
+}
+
 // Builds a Flag, so that a row of the table names only what sets it apart.
 struct Row : Flag {
   using Text = std::string_view;
 
-  constexpr Row with(Text Flag::* field, Text text) const {
+  constexpr Row with(Text Flag::*field, Text text) const {
     Row row = *this;
     row.*field = text;
     return row;
@@ -59,7 +63,6 @@ constexpr Row tuning(Row::Text spellings, Row::Text value_name, Row::Text variab
 }
 
 constexpr std::string_view kNotElastic = "ringrun runs jobs of a fixed size";
-constexpr std::string_view kNoTimeline = "it is exported, but ringrun's runtime writes no timeline";
 
 constexpr auto kPlacement = std::to_array<Flag>({
     horovod("-np --num-proc", "N", "Number of ranks (default: one for every slot)",
@@ -161,6 +164,21 @@ constexpr auto kOutput = std::to_array<Flag>({
     horovod("--verbose", "", "Say what the launcher is doing", set<&Options::verbose>),
 });
 
+constexpr auto kTracing = std::to_array<Flag>({
+    tuning("--timeline-filename", "FILE", "HOROVOD_TIMELINE", as_text)
+        .with(&Flag::help, "Record every rank's operations in this Chrome trace")
+        .yaml("timeline.filename"),
+    tuning("--timeline-mark-cycles", "", "HOROVOD_TIMELINE_MARK_CYCLES", as_bit)
+        .with(&Flag::help, "Also mark the engine's rounds in it")
+        .negated_by("--no-timeline-mark-cycles")
+        .only_with("--timeline-filename")
+        .yaml("timeline.mark_cycles"),
+    own("--timeline-max-mb", "X", "End a timeline at this size (default: 1024; 0: never)",
+        set_timeline_limit),
+    own("--traffic", "", "At the end, print the bytes sent, beside the least possible",
+        set<&Options::traffic>),
+});
+
 constexpr auto kModes = std::to_array<Flag>({
     own("--dry-run", "", "Print where each rank would run, and contact no host",
         set<&Options::mode, Mode::kDryRun>)
@@ -212,13 +230,6 @@ constexpr auto kTuning = std::to_array<Flag>({
            as_fraction)
         .only_with("--autotune")
         .yaml("autotune.gaussian_process_noise"),
-    tuning("--timeline-filename", "FILE", "HOROVOD_TIMELINE", as_text)
-        .ignored(kNoTimeline)
-        .yaml("timeline.filename"),
-    tuning("--timeline-mark-cycles", "", "HOROVOD_TIMELINE_MARK_CYCLES", as_bit)
-        .negated_by("--no-timeline-mark-cycles")
-        .only_with("--timeline-filename")
-        .yaml("timeline.mark_cycles"),
     tuning("--stall-check", "", "HOROVOD_STALL_CHECK_DISABLE", as_inverted_bit)
         .negated_by("--no-stall-check")
         .yaml("stall_check.enabled"),
@@ -267,6 +278,7 @@ constexpr auto kSections = std::to_array<FlagSection>({
     {"What the ranks get", kWorkers},
     {"Time limits (TIME is seconds, or a number with s, m or h)", kTimeLimits},
     {"Output", kOutput},
+    {"Where the time and the bytes go (Ctrl-\\ says who waits for whom)", kTracing},
     {"Instead of running the job", kModes},
     {"Horovod's tuning (exported; the runtime reads only fusion and stall settings)", kTuning},
     {"Horovod's elasticity", kCompatibility},

@@ -57,9 +57,46 @@ Json rank_json(const Plan& plan, const Outcome& outcome, uint32_t rank) {
           {"consequence", outcome.is_consequence(rank)}};
 }
 
+Json transports_json(const collector::TrafficAccount::ByVia& sent) {
+  Json json;
+  for (size_t via = 0; via < sent.size(); ++via) {
+    Json& entry =
+        json[std::string(collector::kViaNames.at(via))] = {{"payload", sent[via].payload}};
+    if (static_cast<collector::Via>(via) == collector::Via::kNccl) {
+      entry["computed"] = true;
+    } else {
+      entry["protocol"] = sent[via].protocol;
+    }
+  }
+  return json;
+}
+
+Json traffic_json(const collector::TrafficAccount& account) {
+  Json json = transports_json(account.total());
+  for (size_t via = 0; via < account.minimum().size(); ++via) {
+    json[std::string(collector::kViaNames.at(via))]["minimum"] = account.minimum().at(via);
+  }
+  json["complete"] = account.is_complete();
+  json["hosts"] = Json::array();
+  for (const auto& [name, sent] : account.hosts()) {
+    json["hosts"].emplace_back(Json{{"host", name}}).update(transports_json(sent));
+  }
+  json["routes"] = Json::array();
+  for (const auto& [route, bytes] : account.routes()) {
+    const auto& [from, to, via] = route;
+    json["routes"].push_back({{"from", from},
+                              {"to", to},
+                              {"via", collector::kViaNames.at(static_cast<size_t>(via))},
+                              {"payload", bytes.payload},
+                              {"protocol", bytes.protocol}});
+  }
+  return json;
+}
+
 }  // namespace
 
-std::string summary_json(const Plan& plan, const Outcome& outcome) {
+std::string summary_json(const Plan& plan, const Outcome& outcome,
+                         const collector::TrafficAccount* traffic) {
   Json ranks = Json::array();
   for (uint32_t rank = 0; rank < outcome.ranks.size(); ++rank) {
     ranks.push_back(rank_json(plan, outcome, rank));
@@ -68,7 +105,8 @@ std::string summary_json(const Plan& plan, const Outcome& outcome) {
                      {"status", outcome.status()},
                      {"seconds", seconds(outcome.run_time)},
                      {"root_cause", outcome.cause ? cause_json(plan, *outcome.cause) : Json()},
-                     {"ranks", std::move(ranks)}};
+                     {"ranks", std::move(ranks)},
+                     {"traffic", traffic != nullptr ? traffic_json(*traffic) : Json()}};
   return to_text(summary, 2) + "\n";
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/traffic_account.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/job/plan.hpp"
 #include "rendezvous/layout.hpp"
@@ -11,7 +12,8 @@
 namespace ringrun::launcher {
 
 // For --summary-json.
-std::string summary_json(const Plan& plan, const Outcome& outcome);
+std::string summary_json(const Plan& plan, const Outcome& outcome,
+                         const collector::TrafficAccount* traffic = nullptr);
 
 // For --dry-run --json.
 std::string placement_json(const std::vector<Host>& hosts,

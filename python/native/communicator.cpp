@@ -1,6 +1,7 @@
 #include "python/native/communicator.hpp"
 
 #include <ringrun/cuda.h>
+#include <ringrun/trace.h>
 
 #include <chrono>
 #include <thread>
@@ -44,6 +45,24 @@ int Communicator::join() {
 }
 
 void Communicator::confirm_gpu_results() { call(ringrun_cuda_synchronize); }
+
+void Communicator::start_timeline(const nb::bytes& path, bool mark_cycles) {
+  call(ringrun_start_timeline, path.c_str(), mark_cycles ? 1 : 0);
+}
+
+void Communicator::stop_timeline() { call(ringrun_stop_timeline); }
+
+nb::list Communicator::traffic() const {
+  std::vector<ringrun_traffic> entries(2 * static_cast<size_t>(ringrun_size(get())));
+  size_t count = 0;
+  check(ringrun_get_traffic(get(), entries.data(), entries.size(), &count));
+  entries.resize(count);
+  nb::list tuples;
+  for (const auto& [peer, transport, payload, protocol] : entries) {
+    tuples.append(nb::make_tuple(peer, static_cast<int>(transport), payload, protocol));
+  }
+  return tuples;
+}
 
 void Communicator::close() {
   waiters_.must_leave = true;

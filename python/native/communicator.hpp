@@ -29,6 +29,10 @@ class Communicator {
   void barrier();
   int join();
   void confirm_gpu_results();
+  void start_timeline(const nb::bytes& path, bool mark_cycles);
+  void stop_timeline();
+  // Tuples of the fields of ringrun_traffic.
+  nb::list traffic() const;
   void close();
 
  private:

@@ -3,11 +3,13 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 #include <ringrun/cuda.h>
+#include <ringrun/trace.h>
 #include <sys/prctl.h>
 
 #include <csignal>
 
 #include "python/native/operation.hpp"
+#include "python/native/stacks.hpp"
 
 namespace ringrun::python {
 namespace {
@@ -32,6 +34,10 @@ void bind_communicator(nb::module_& module) {
       .def("barrier", &Communicator::barrier)
       .def("join", &Communicator::join)
       .def("confirm_gpu_results", &Communicator::confirm_gpu_results)
+      .def("start_timeline", &Communicator::start_timeline)
+      .def("stop_timeline", &Communicator::stop_timeline)
+      .def("mark_step", [](const Communicator& comm) { ringrun_mark_step(comm.get()); })
+      .def("traffic", &Communicator::traffic)
       .def("close", [](Communicator& comm) {
         comm.close();
         Handle::sweep();
@@ -81,5 +87,7 @@ NB_MODULE(_native, module) {
   module.def("cuda_built", [] { return ringrun_cuda_build() != nullptr; });
   module.def("shared_bytes", shared_bytes);
   module.def("is_contiguous", [](nb::handle array) { return Array(array, false).is_contiguous(); });
+  module.def("offer_stacks", offer_stacks);
+  module.def("withdraw_stacks", withdraw_stacks);
   module.def("end_with_parent", [] { prctl(PR_SET_PDEATHSIG, SIGTERM); });
 }

@@ -65,18 +65,22 @@ void MeetingHost::on_arrival(Guest& guest, const Arrival& arrival) {
 void MeetingHost::on_exit(uint64_t id) {
   const std::optional<uint32_t> rank = guests_.at(id).rank;
   guests_.erase(id);
-  if (rank && server_) server_->registry().rank_exited(*rank);
+  if (rank && server_) {
+    server_->registry().rank_exited(*rank);
+    collector_.on_exit(*rank);
+  }
   if (rank && door_) refuse_all(formatted("rank {} exited before all had joined", *rank));
   if (!door_ && guests_.empty()) loop_.stop();
 }
 
 void MeetingHost::admit_all() {
-  Layout layout = layout_of(arrivals_);
+  const Layout layout = layout_of(arrivals_);
   const Reach reach = layout.machines.size() == 1 ? Reach::kThisHost : Reach::kAnyHost;
   server_door_.emplace(loop_, listen_tcp(reach, settings_.ports),
                        server_credentials(settings_.secret),
                        [this](Fd worker) { server_->serve(std::move(worker)); });
-  server_.emplace(loop_, std::move(layout), 0, [](uint32_t) {});
+  server_.emplace(
+      loop_, layout, 0, [](uint32_t) {}, nullptr, &collector_);
   close_doors({.port = server_door_->port()});
 }
 

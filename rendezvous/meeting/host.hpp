@@ -46,6 +46,7 @@ class MeetingHost {
   uint64_t next_guest_ = 0;
   std::map<uint64_t, Guest> guests_;
   std::map<uint32_t, Arrival> arrivals_;
+  collector::Collector collector_{loop_, {}};
   std::optional<Server> server_;
   std::optional<io::Listener> server_door_;
   std::thread thread_;

@@ -86,8 +86,7 @@ void Uplink::connect(const std::optional<rendezvous::Ticket>& ticket, uint32_t r
                  {Handshake::Role::kCaller, rendezvous::server_credentials(ticket->secret)},
                  kNoDeadline);
     send_all(socket_.get(),
-             make_frame(std::variant_size_v<rendezvous::FromWorker>,
- wire::encode(rendezvous::Divert{ticket->generation})));
+             encode_frame(rendezvous::FromWorker(rendezvous::Divert{ticket->generation})));
   } else {
     LocalLink link = link_to_local_collector();
     round = link.round;

@@ -32,6 +32,7 @@ from ringrun.core.metrics import average_metrics
 from ringrun.core.objects import allgather_object, broadcast_object
 from ringrun.core.process_sets import ProcessSet, global_process_set
 from ringrun.core.request import Adasum, Average, Max, Min, Product, ReduceOp, Sum
+from ringrun.core.tracing import Traffic, mark_step, start_timeline, stop_timeline, traffic
 from ringrun.exceptions import (
     AbortedError,
     HorovodInternalError,
@@ -54,6 +55,7 @@ __all__ = [
     "Product",
     "ReduceOp",
     "Sum",
+    "Traffic",
     "add_process_set",
     "allgather_object",
     "average_metrics",
@@ -73,6 +75,7 @@ __all__ = [
     "join",
     "local_rank",
     "local_size",
+    "mark_step",
     "mpi_built",
     "mpi_enabled",
     "mpi_threads_supported",
@@ -82,4 +85,7 @@ __all__ = [
     "rocm_built",
     "shutdown",
     "size",
+    "start_timeline",
+    "stop_timeline",
+    "traffic",
 ]

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ringrun._native import Communicator
+from ringrun._native import Communicator, offer_stacks, withdraw_stacks
 from ringrun.core.process_sets import ProcessSet, added, global_process_set
 
 _lock = threading.RLock()
 _world = global_process_set.communicator
+atexit.register(withdraw_stacks)
 
 # Rises whenever ranks meet that may have missed what the others have agreed on.
 era = 0
@@ -34,6 +35,7 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
         process_sets = None
     with _lock:
         if not is_initialized():
+            offer_stacks(threading.main_thread().ident or 0)
             world = Communicator.join_job()
             global_process_set.ranks = list(range(world.size()))
             global_process_set.attach(0, world)

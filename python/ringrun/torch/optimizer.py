@@ -17,6 +17,7 @@ from ringrun.core.agreement import RateCheck
 from ringrun.core.framework import Compressor, NoCompression
 from ringrun.core.process_sets import ProcessSet, global_process_set
 from ringrun.core.request import ALLREDUCE, Adasum, Average, Request, Sum, predivided
+from ringrun.core.tracing import mark_step
 from ringrun.torch.collectives import tensors
 from ringrun.torch.exchange import Exchange
 from ringrun.torch.planning import Groups, Planner, check_groups, names_by_id
@@ -72,7 +73,9 @@ class Distributed(Optimizer):
 
     def _step_locally(self, closure: Closure | None = None) -> Any:
         self._original._opt_called = True  # type: ignore[attr-defined]  # Its schedulers look.
-        return super().step() if closure is None else super().step(closure)
+        loss = super().step() if closure is None else super().step(closure)
+        mark_step()
+        return loss
 
 
 def _has_own_hooks(step: Any) -> Any:

@@ -46,6 +46,7 @@ class Simulation final : public Effects {
   void prepare_for_workers(const Arrangement& arrangement) override;
   void announce_exit(uint32_t rank) override { registry_->rank_exited(rank); }
   void abort_collectives(const std::string& reason) override;
+  bool report_hang(const std::string& /*occasion*/) override { return false; }
   bool output_is_pending() override { return false; }
   void notice(const std::string& /*text*/) override {}
   void verbose(const std::string& /*text*/) override {}

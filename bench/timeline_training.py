@@ -1,0 +1,58 @@
+"""One rank of bench/timeline.py: trains with the timeline off and on in turn.
+
+Prints a line for each model: its name, and the milliseconds of a step in each turn.
+"""
+
+import json
+import sys
+import time
+
+import ringrun.torch as hvd
+import torch
+from torch import nn
+
+STEPS_IN_TURN = 6
+
+
+def models() -> dict[str, tuple[nn.Module, torch.Tensor]]:
+    small = [layer for _ in range(200) for layer in (nn.Linear(64, 64), nn.Tanh())]
+    large = [layer for _ in range(8) for layer in (nn.Linear(1000, 1000), nn.Tanh())]
+    return {
+        "400 small tensors": (nn.Sequential(*small), torch.randn(32, 64)),
+        "8 million weights": (nn.Sequential(*large), torch.randn(16, 1000)),
+    }
+
+
+def measure(model: nn.Module, batch: torch.Tensor, path: str, turns: int) -> list[list[float]]:
+    optimizer = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), lr=1e-3))
+
+    def milliseconds_a_step(recorded: bool) -> float:
+        if recorded:
+            hvd.start_timeline(path)
+        hvd.barrier()
+        start = time.perf_counter()
+        for _ in range(STEPS_IN_TURN):
+            optimizer.zero_grad()
+            model(batch).square().mean().backward()
+            optimizer.step()
+        elapsed = time.perf_counter() - start
+        hvd.stop_timeline()
+        return elapsed * 1000 / STEPS_IN_TURN
+
+    milliseconds_a_step(True)
+    pairs = []
+    for turn in range(turns):
+        times = {on: milliseconds_a_step(on) for on in (turn % 2 == 0, turn % 2 != 0)}
+        pairs.append([times[False], times[True]])
+    return pairs
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    hvd.init()
+    for name, (model, batch) in models().items():
+        print(json.dumps([name, measure(model, batch, sys.argv[1], int(sys.argv[2]))]))
+
+
+if __name__ == "__main__":
+    main()
