@@ -166,10 +166,10 @@ constexpr auto kOutput = std::to_array<Flag>({
 
 constexpr auto kTracing = std::to_array<Flag>({
     tuning("--timeline-filename", "FILE", "HOROVOD_TIMELINE", as_text)
-        .with(&Flag::help, "Record every rank's operations in this Chrome trace")
+        .with(&Flag::help, "Record all ranks' operations in this Chrome trace (HOROVOD_TIMELINE)")
         .yaml("timeline.filename"),
     tuning("--timeline-mark-cycles", "", "HOROVOD_TIMELINE_MARK_CYCLES", as_bit)
-        .with(&Flag::help, "Also mark the engine's rounds in it")
+        .with(&Flag::help, "Also mark the engine's rounds (HOROVOD_TIMELINE_MARK_CYCLES)")
         .negated_by("--no-timeline-mark-cycles")
         .only_with("--timeline-filename")
         .yaml("timeline.mark_cycles"),

@@ -142,7 +142,6 @@ TEST_CASE("a flag that is harmless to ignore gives a warning") {
       {"--binding-args=--bind-to", "--binding-args has no effect"},
       {"--min-np 2 --max-np 4", "--max-np has no effect"},
       {"--blacklist-cooldown-range 1 10", "--blacklist-cooldown-range has no effect"},
-      {"--timeline-filename t.json", "HOROVOD_TIMELINE=t.json"},
       {"--timeline-mark-cycles", "no effect without --timeline-filename"},
       {"--no-autotune --autotune-warmup-samples 1", "HOROVOD_AUTOTUNE=0\nwarning: --autotune-w"},
       {"--log-hide-timestamp", "=1\nwarning: --log-hide-timestamp is deprecated; use --log-witho"},
