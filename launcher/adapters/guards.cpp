@@ -27,6 +27,9 @@ Environment open_mpi_guard() {
 // MPICH tries PMI_FD first, and fails on a descriptor that is not open.
 Environment mpich_guard() { return {{"PMI_FD", "999999"}}; }
 
+// It takes itself for rank 0 of that many, and waits for the others in vain.
+Environment gloo_horovod_guard(size_t size) { return {{"HOROVOD_SIZE", std::to_string(size)}}; }
+
 // The strategy refuses the task type `master`, and quotes the cluster. To an Estimator, one master
 // means a local run, and the other strategies look only for workers and chiefs.
 Environment tensorflow_guard() {
@@ -66,6 +69,10 @@ std::string guard_advice(const std::vector<std::string>& last_errors) {
   if (mentions("Local abort before MPI_INIT completed")) {
     return "Open MPI can join only under its own mpirun. Add --mpi to use that, or --no-mpi to run "
            "separate copies that are each rank 0 of 1";
+  }
+  if (mentions("gloo/memory_store.cc")) {
+    return "this Horovod was built with Gloo, and has no store in which to find the other ranks. "
+           "Add --gloo";
   }
   if (mentions("MPIR_pmi_init")) {
     return "its MPICH could not use PMI-1. If it was built for PMIx or PMI-2, add --mpi. If a "

@@ -14,6 +14,8 @@ namespace ringrun::launcher {
 Environment open_mpi_guard();
 // Stops MPICH and its relatives, unless their own mpirun replaces it.
 Environment mpich_guard();
+// Stops a Horovod that has only Gloo, when mpirun starts it.
+Environment gloo_horovod_guard(size_t size);
 // Stops MultiWorkerMirroredStrategy, and no other part of TensorFlow.
 Environment tensorflow_guard();
 // Makes a Lightning Trainer that does not name its devices or nodes span the job.

@@ -17,10 +17,9 @@ void append(Words& words, const Words& more) {
   words.insert(words.end(), more.begin(), more.end());
 }
 
-// "-np 3" and "a:2,b:1".
 struct Placement {
-  std::string ranks;
-  std::string hosts;
+  size_t ranks;
+  std::string hosts;  // "a:2,b:1".
 };
 
 Placement place(const Plan& plan) {
@@ -42,7 +41,7 @@ Placement place(const Plan& plan) {
     slots.push_back(host.slots.count);
     entries.push_back(formatted("{}:{}", host.name, host.slots.count));
   }
-  return {std::to_string(place_ranks(slots, plan.options.rank_count).size()), joined(entries, ",")};
+  return {place_ranks(slots, plan.options.rank_count).size(), joined(entries, ",")};
 }
 
 std::string ssh_arguments(const PlannedHost& host) {
@@ -54,13 +53,16 @@ std::string ssh_arguments(const PlannedHost& host) {
 }
 
 // Settings travel as variables, which the user's own variables and --mpi-args both override.
-Environment settings_for(MpiFamily family, const Plan& plan) {
+Environment settings_for(MpiFamily family, const Plan& plan, size_t ranks) {
   const std::vector<std::string>& interfaces = plan.options.network_interfaces;
   const std::string ssh = ssh_arguments(plan.hosts.front());
   const std::string list = joined(interfaces, ",");
-  Environment settings = family == MpiFamily::kOpenMpi ? mpich_guard() : open_mpi_guard();
-  settings.merge(tensorflow_guard());
-  settings["PYTHONUNBUFFERED"] = "1";
+  Environment settings{{"PYTHONUNBUFFERED", "1"}};
+  if (ranks > 1) {
+    settings.merge(family == MpiFamily::kOpenMpi ? mpich_guard() : open_mpi_guard());
+    settings.merge(gloo_horovod_guard(ranks));
+    settings.merge(tensorflow_guard());
+  }
   if (!list.empty()) settings["NCCL_SOCKET_IFNAME"] = "=" + list;
   if (family == MpiFamily::kHydra) {
     settings["HYDRA_LAUNCHER_EXTRA_ARGS"] = ssh;
@@ -84,15 +86,14 @@ Words forwarded_names(const Environment& environment, const Options& options) {
   return names;
 }
 
-Words open_mpi_flags(const Plan& plan, const Words& names) {
+Words open_mpi_flags(const Plan& plan, const Placement& placement, const Words& names) {
   const Options& options = plan.options;
   const auto user_gives = [&](std::string_view flag) {
     return std::any_of(
         options.mpi_arguments.begin(), options.mpi_arguments.end(),
         [flag](const std::string& word) { return word.find(flag) != std::string::npos; });
   };
-  const Placement placement = place(plan);
-  Words words{"--allow-run-as-root", "-np", placement.ranks, "-H", placement.hosts};
+  Words words{"--allow-run-as-root", "-np", std::to_string(placement.ranks), "-H", placement.hosts};
   // Its own default pins each rank to one core or socket, which starves a data loader.
   if (!user_gives("-bind-to")) append(words, {"--bind-to", "none"});
   if (!user_gives("-map-by")) append(words, {"--map-by", "slot"});
@@ -104,28 +105,29 @@ Words open_mpi_flags(const Plan& plan, const Words& names) {
   return words;
 }
 
-Words hydra_flags(const Plan& plan, const Words& names) {
+Words hydra_flags(const Plan& plan, const Placement& placement, const Words& names) {
   if (!plan.options.output_directory.empty()) {
     throw UsageError("this mpirun is MPICH's, which has no --output-filename; drop --mpi");
   }
-  const Placement placement = place(plan);
   Words words{"-hosts", placement.hosts, "-genvlist", joined(names, ",")};
   if (plan.options.prefix) words.emplace_back("-prepend-rank");
-  append(words, {"-np", placement.ranks});
+  append(words, {"-np", std::to_string(placement.ranks)});
   return words;
 }
 
 }  // namespace
 
 MpirunCommand mpirun_command(MpiFamily family, const Plan& plan, const Environment& environment) {
-  MpirunCommand command{.variables = settings_for(family, plan)};
+  const Placement placement = place(plan);
+  MpirunCommand command{.variables = settings_for(family, plan, placement.ranks)};
   std::erase_if(command.variables,
                 [&](const auto& own) { return environment.contains(own.first); });
   Words names = forwarded_names(environment, plan.options);
   for (const auto& [name, value] : command.variables) names.push_back(name);
 
   Words& words = command.words;
-  words = family == MpiFamily::kOpenMpi ? open_mpi_flags(plan, names) : hydra_flags(plan, names);
+  words = family == MpiFamily::kOpenMpi ? open_mpi_flags(plan, placement, names)
+                                        : hydra_flags(plan, placement, names);
   append(words, {"-wdir", plan.hosts.front().directory});
   append(words, plan.options.mpi_arguments);
   words.push_back(plan.program);

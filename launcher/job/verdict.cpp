@@ -80,6 +80,8 @@ Cause Verdict::cause_for(const Exited& exit) const {
   } else if (const std::string advice = guard_advice(exit.last_errors);
              ranks_.size() > 1 && !advice.empty()) {
     cause.message += ": " + advice;
+  } else if (plan_.options.controller == Controller::kGloo && exit.termination.signal == SIGSEGV) {
+    cause.message += ": if this Horovod was built without Gloo, drop --gloo";
   }
   return cause;
 }

@@ -48,8 +48,10 @@ Clues clues_of_starter(const Environment& environment) {
             .slurm_step = rendezvous::slurm_step_name(environment)};
   }
   if (variable(environment, "PET_NNODES")) {
+    const std::optional<Value> master = master_of(environment, "PET_");
     return {value_of(environment, "PET_NNODES"), value_of(environment, "PET_NODE_RANK"),
-            master_of(environment, "PET_"), value_of(environment, "PET_NPROC_PER_NODE")};
+            master ? master : master_of(environment, ""),
+            value_of(environment, "PET_NPROC_PER_NODE")};
   }
   // An older PyTorchJob counts its pods as ranks.
   if (variable(environment, "KUBERNETES_SERVICE_HOST") && master_of(environment, "")) {
