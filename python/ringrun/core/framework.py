@@ -1,6 +1,6 @@
 """All that the collectives need to know of an array library."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -56,3 +56,17 @@ class NoCompression:
     @staticmethod
     def decompress(tensor: T, context: None) -> T:
         return tensor
+
+
+class Rounding:
+    """Sends floating-point tensors in a shorter type. `convert` leaves other tensors alone."""
+
+    def __init__(self, dtype: Any, convert: Callable[[Any, Any], Any]) -> None:
+        self._dtype = dtype
+        self._convert = convert
+
+    def compress(self, tensor: Any) -> tuple[Any, Any]:
+        return self._convert(tensor, self._dtype), tensor.dtype
+
+    def decompress(self, tensor: Any, dtype: Any) -> Any:
+        return self._convert(tensor, dtype)

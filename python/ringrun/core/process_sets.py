@@ -33,11 +33,13 @@ class ProcessSet:
         """Whether the set has been added, and this rank is a member."""
         return self._comm is not None
 
+    def excludes_this_rank(self) -> bool:
+        """Whether the set has been added, and this rank is no member."""
+        return self.process_set_id is not None and self._comm is None
+
     def has_peers(self) -> bool:
         """Whether this rank is one of several members. Raises if the set has not been added."""
-        if self.process_set_id is not None and self._comm is None:
-            return False
-        return self.communicator().size() > 1
+        return not self.excludes_this_rank() and self.communicator().size() > 1
 
     def __repr__(self) -> str:
         return f"ProcessSet(process_set_id={self.process_set_id}, ranks={self.ranks})"

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from ringrun import _native
 from ringrun.core.agreement import BALLOT_SIZE
-from ringrun.core.framework import Compressor, NoCompression
+from ringrun.core.framework import Compressor, NoCompression, Rounding
 from ringrun.core.request import Request
 from ringrun.torch.collectives import sparse_allreduce_async, tensors
-from ringrun.torch.compression import Rounding
 from ringrun.torch.framework import shared_zeros
 
 # Vector code in the optimizers wants each gradient to start on such a boundary.
