@@ -1,0 +1,1 @@
+from ringrun.keras import *  # noqa: F403

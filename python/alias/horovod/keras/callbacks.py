@@ -1,0 +1,1 @@
+from ringrun.keras.callbacks import *  # noqa: F403
