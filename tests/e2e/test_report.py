@@ -17,6 +17,7 @@ from tests.e2e.timelines import (
     run_report,
     spans_of,
 )
+from tests.testbed import program
 from tests.testbed.environments import python_in
 
 MS = 1000
@@ -222,6 +223,22 @@ def test_a_timeline_without_operations_still_gives_a_page(local):
     text = run_report(local, Timeline("a").events, "--html", "page.html").check().stdout
     assert "0 operations" in text
     assert Page(local.directory / "page.html").tags.count("figure") == 4
+
+
+def test_a_real_job_with_a_rank_that_is_known_to_be_late(cluster):
+    worker = (program("training_worker"), "late", 2, 100, STEPS)
+    cluster.head.ringrun("-H node1:2,node2:1 --timeline-filename t.json", *worker).check()
+    summary = report(cluster.head, "t.json")
+    assert (summary["complete"], summary["notes"]) == (True, [])
+    check_ringrun_totals(summary, json.loads((cluster.head.directory / "t.json").read_text()))
+
+    straggler = summary["straggler"]
+    assert (straggler["rank"], straggler["host"], straggler["stands_out"]) == (2, "node2", True)
+    # Not 16 times as much, though it was that late for each of 16 gradients.
+    assert straggler["cost_us"] == pytest.approx(STEPS * 100 * MS, rel=0.3)
+    assert summary["steps"]["p50_us"] == pytest.approx(100 * MS, rel=0.3)
+    between_hosts = [row["payload"] for row in summary["traffic"] if row["via"] == "tcp"]
+    assert between_hosts == pytest.approx([STEPS * 400_000] * 2, rel=0.001)
 
 
 HOROVOD_JOB = """
