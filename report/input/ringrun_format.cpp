@@ -159,7 +159,7 @@ class RingrunFormat : public Format {
     } else if (!ended_) {
       notes.emplace_back("The timeline has no end: it is still being written, or was cut off.");
     }
-    if (!lost_.empty()) notes.push_back("Ranks that ended without finalizing: " + lost_ranks());
+    if (!lost_.empty()) notes.push_back("Ranks that were killed or cut off: " + lost_ranks());
     note(dropped_, "Events that ranks left out, because the file was too slow");
     note(unfinished_, "Operations that never finished, counted up to their rank's end");
     note(failed_, "Operations that failed");
