@@ -8,6 +8,7 @@ turns, because the placement of cores can change a time severalfold from one min
 import argparse
 import json
 import shlex
+import signal
 import statistics
 import sys
 from collections import defaultdict
@@ -49,6 +50,7 @@ ROWS = {
         Work("allreduce", 2, 1, ((8, 512, 8), (4 * KIB, 16 * MIB, 4)), OUT), MIB, floor=True
     ),
     "2x2": Row(Work("allreduce", 2, 2, ((16, 4 * MIB, 8),), OUT), floor=True),
+    "8-hosts": Row(Work("allreduce", 8, 1, ((128 * KIB, 2 * MIB, 16),), OUT)),
     "slow-link": Row(
         Work("allreduce", 2, 1, ((MIB, 16 * MIB, 4),), OUT), floor=True, rate="10gbit"
     ),
@@ -76,9 +78,21 @@ def contenders_of(row: Row) -> list[Contender]:
     ]
 
 
+def output_of(machine: Machine, command: str) -> str:
+    job = machine.start(*shlex.split(command)).wait_for("]}", timeout=120)
+    try:
+        return job.wait(2).check().stdout
+    except TimeoutError:
+        # Over TCP, MPICH sometimes hangs in MPI_Finalize.
+        output = job.so_far().stdout
+        job.signal(signal.SIGTERM)
+        job.wait()
+        return output
+
+
 def run_once(machine: Machine, contender: Contender, work: Work, times: Times) -> None:
     for command in contender.commands:
-        output = machine.run(*shlex.split(command), timeout=120).check().stdout
+        output = output_of(machine, command)
         for result in json.loads(output[output.index("{") :])["results"]:
             figures = result[work.placement]
             if figures["wrong"]:

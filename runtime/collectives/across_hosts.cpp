@@ -19,7 +19,7 @@ constexpr size_t kChunkSize = 256 * kKiB;
 constexpr size_t kPieceSize = 4 * kChunkSize;
 // Skipping takes fewer steps than the ring from this many hosts on. It holds a piece for each.
 constexpr uint32_t kFewestHostsToSkip = 4;
-constexpr size_t kLargestSkippingPiece = 128 * kKiB;
+constexpr size_t kLargestSkippingPiece = 32 * kKiB;
 constexpr size_t kLongestLine = 2 * kMiB;
 
 }  // namespace
