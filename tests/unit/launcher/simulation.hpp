@@ -48,7 +48,7 @@ class Simulation final : public Effects {
   void abort_collectives(const std::string& reason) override;
   bool report_hang(const std::string& /*occasion*/) override { return false; }
   bool output_is_pending() override { return false; }
-  void notice(const std::string& /*text*/) override {}
+  void notice(const std::string& text) override { notices.push_back(text); }
   void verbose(const std::string& /*text*/) override {}
   void status(const std::string& /*text*/) override {}
 
@@ -63,6 +63,7 @@ class Simulation final : public Effects {
   std::set<HostIndex> frozen;
   std::set<HostIndex> disconnected;
   std::optional<Reach> listened;
+  std::vector<std::string> notices;
   size_t bytes_sent = 0;  // To agents and workers, as frames.
 };
 
