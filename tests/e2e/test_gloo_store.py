@@ -65,6 +65,17 @@ def test_the_variables_are_set_only_with_the_flag(local):
         assert name not in listed
 
 
+@pytest.mark.parametrize(
+    ("flags", "failure", "advice"),
+    [
+        ("", "echo '[horovod/common/gloo/memory_store.cc:52] Wait timeout' >&2; exit 1", "Add"),
+        ("--gloo", "kill -SEGV $$", "drop"),
+    ],
+)
+def test_the_root_cause_knows_how_horovod_fails_with_the_wrong_flag(local, flags, failure, advice):
+    assert f"{advice} --gloo" in local.ringrun(f"-np 2 {flags}", *sh(failure)).messages
+
+
 def serve(machine):
     job = machine.launch("--gloo", *sh(f"echo $HOROVOD_GLOO_RENDEZVOUS_PORT up; sleep {NEVER}"))
     return int(job.wait_for("up").so_far().answers[0].split()[0])

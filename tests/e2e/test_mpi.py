@@ -200,11 +200,11 @@ def test_mpi_hands_hosts_and_environment_to_mpirun(cluster, built, mpi):
         node.start_sshd(port=2222)
     own = "-genv" if mpi in MPICHS else "-x"
     flags = f"--mpi -np 3 -H node1:2,node2:2 -p 2222 -x A=hidden --mpi-args='{own} C=3' --verbose"
-    script = f"echo $(hostname) $A $B $C ${{RANK-none}}; exec {built(mpi)}"
+    script = f"echo $(hostname) $A $B $C $HOROVOD_SIZE ${{RANK-none}}; exec {built(mpi)}"
     result = cluster.head.ringrun(flags, *sh(script), env={"B": 2, **OVER_TCP}).check()
     assert places(result) == joined(2, 1)
-    assert result.stdout.count("node1 hidden 2 3 none") == 2
-    assert result.stdout.count("node2 hidden 2 3 none") == 1
+    assert result.stdout.count("node1 hidden 2 3 3 none") == 2
+    assert result.stdout.count("node2 hidden 2 3 3 none") == 1
     assert "hidden" not in result.stderr
 
 
