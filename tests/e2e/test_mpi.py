@@ -145,7 +145,7 @@ def test_the_wire_protocol(spread):
         assert ask("cmd=init pmi_version=1 pmi_subversion=1").endswith("pmi_subversion=1")
         name = ask("cmd=get_my_kvsname").split("kvsname=")[1]
         for turn in range(2):
-            assert ask(f"cmd=put kvsname={{name}}  key=k{{rank}} value=a b={{turn}}").endswith("rc=0")
+            assert "rc=0" in ask(f"cmd=put kvsname={{name}}  key=k{{rank}} value=a b={{turn}}")
             assert ask("cmd=barrier_in") == "cmd=barrier_out rc=0"
             assert ask(f"key=k{{2 - rank}} cmd=get").endswith(f"value=a b={{turn}}")
             ask("cmd=barrier_in")

@@ -1,4 +1,4 @@
-"""Hugging Face's Trainer and Lightning's, with their default settings, in the order of the arguments.
+"""Hugging Face's Trainer and Lightning's, with default settings, in the arguments' order.
 
 Each prints its idea of its place, its weights, and whether this rank wrote a checkpoint.
 """
