@@ -12,7 +12,7 @@ from tests.testbed import ROOT
 from tests.testbed.environments import python_in
 
 SLOW = 120
-TRAINERS = ROOT / "tests/programs/trainers.py"
+TRAINERS = ROOT / "tests/e2e/trainers.py"
 
 
 def script(environment, code):
