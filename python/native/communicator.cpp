@@ -1,6 +1,7 @@
 #include "python/native/communicator.hpp"
 
 #include <ringrun/cuda.h>
+#include <ringrun/elastic.h>
 #include <ringrun/trace.h>
 
 #include <chrono>
@@ -8,18 +9,23 @@
 #include <utility>
 
 namespace ringrun::python {
+namespace {
 
-std::shared_ptr<Communicator> Communicator::join_job() {
+std::shared_ptr<Communicator> enter_job(ringrun_status (*enter)(ringrun_comm**),
+                                        ringrun_comm* comm) {
   Waiters waiters;
   std::shared_ptr<Communicator> world;
   wait_for(waiters, [&] {
-    ringrun_comm* comm = nullptr;
-    const ringrun_status status = ringrun_init(&comm);
+    const ringrun_status status = enter(&comm);
     if (comm != nullptr) world = std::make_shared<Communicator>(comm);
     return status;
   });
   return world;
 }
+
+}  // namespace
+
+std::shared_ptr<Communicator> Communicator::join_job() { return enter_job(ringrun_init, nullptr); }
 
 Communicator::~Communicator() {
   if (comm_ != nullptr) finalize();
@@ -64,16 +70,27 @@ nb::list Communicator::traffic() const {
   return tuples;
 }
 
+void Communicator::abandon(const char* reason) { call(ringrun_abandon, reason); }
+
+std::shared_ptr<Communicator> Communicator::rejoin() {
+  if (!await_other_threads()) throw nb::value_error("a signal handler cannot rejoin the job");
+  return enter_job(ringrun_rejoin, std::exchange(comm_, nullptr));
+}
+
 void Communicator::close() {
+  if (await_other_threads()) check(finalize());
+}
+
+bool Communicator::await_other_threads() {
   waiters_.must_leave = true;
   // A signal handler cannot outwait the call that it interrupts, and a forked child lacks the
   // threads that it would wait for. The destructor finishes for them.
-  if (Waiting::includes_this_thread(waiters_) || getpid() != owner_) return;
+  if (Waiting::includes_this_thread(waiters_) || getpid() != owner_) return false;
   while (waiters_.count > 0) {
     const nb::gil_scoped_release released;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  check(finalize());
+  return true;
 }
 
 ringrun_status Communicator::finalize() {

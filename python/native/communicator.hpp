@@ -35,6 +35,10 @@ class Communicator {
   nb::list traffic() const;
   void close();
 
+  void abandon(const char* reason);
+  // Closes this one. Null if the job has no place for this worker any more.
+  std::shared_ptr<Communicator> rejoin();
+
  private:
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
@@ -42,6 +46,7 @@ class Communicator {
     wait_for(waiters_, [&] { return function(comm, arguments...); });
   }
 
+  bool await_other_threads();
   ringrun_status finalize();
 
   ringrun_comm* comm_;

@@ -3,6 +3,7 @@
 #include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 #include <ringrun/cuda.h>
+#include <ringrun/elastic.h>
 #include <ringrun/trace.h>
 #include <sys/prctl.h>
 
@@ -38,6 +39,12 @@ void bind_communicator(nb::module_& module) {
       .def("stop_timeline", &Communicator::stop_timeline)
       .def("mark_step", [](const Communicator& comm) { ringrun_mark_step(comm.get()); })
       .def("traffic", &Communicator::traffic)
+      .def("is_elastic", ask<ringrun_is_elastic>)
+      .def("resize_pending", ask<ringrun_resize_pending>)
+      .def("committed", [](Communicator& comm,
+                           uint64_t commit) { check(ringrun_committed(comm.get(), commit)); })
+      .def("abandon", &Communicator::abandon)
+      .def("rejoin", &Communicator::rejoin)
       .def("close", [](Communicator& comm) {
         comm.close();
         Handle::sweep();

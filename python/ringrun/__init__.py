@@ -4,6 +4,7 @@ The manual is docs/python.md. For a framework, import its layer instead, such as
 """
 
 from ringrun import _native
+from ringrun import elastic as elastic
 from ringrun.core.arrays import Compression as Compression
 from ringrun.core.arrays import arrays as _arrays
 from ringrun.core.arrays import shared_zeros as shared_zeros

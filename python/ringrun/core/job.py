@@ -23,6 +23,12 @@ def _begin_era() -> None:
     era += 1
 
 
+def _enter(world: Communicator) -> None:
+    global_process_set.ranks = list(range(world.size()))
+    global_process_set.attach(0, world)
+    _begin_era()
+
+
 def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = None) -> None:
     """Joins the job; a program that was started alone is rank 0 of 1. A second call does nothing.
 
@@ -36,10 +42,7 @@ def init(comm: Any = None, process_sets: Sequence[ProcessSet] | str | None = Non
     with _lock:
         if not is_initialized():
             offer_stacks(threading.main_thread().ident or 0)
-            world = Communicator.join_job()
-            global_process_set.ranks = list(range(world.size()))
-            global_process_set.attach(0, world)
-            _begin_era()
+            _enter(Communicator.join_job())
         _require_whole_job(comm)
         for process_set in process_sets or ():
             if process_set not in (global_process_set, *added):
@@ -65,6 +68,20 @@ def shutdown() -> None:
         for process_set in (global_process_set, *added):
             departures.callback(process_set.detach)
         added.clear()
+
+
+def rejoin() -> bool:
+    """Moves on to an elastic job's next set of ranks. False if this worker is not among them."""
+    with _lock:
+        while added:
+            added.pop().detach()
+        try:
+            world = _world().rejoin()
+        finally:
+            global_process_set.detach()
+        if world is not None:
+            _enter(world)
+        return world is not None
 
 
 def is_initialized() -> bool:

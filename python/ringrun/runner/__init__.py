@@ -44,23 +44,23 @@ def run(
 
     If a rank raises, the job ends and that exception is raised here, with the worker's traceback
     as its cause. The other arguments are the launcher's flags of the same names. `num_proc`
-    defaults to 1, and `use_gloo`, `use_mpi` and `mpi_args` are not needed.
+    defaults to 1, and `use_gloo`, `use_mpi` and `mpi_args` are not needed, and those for
+    elastic jobs are refused.
     """
     from pathlib import Path
 
     from ringrun.runner.launch import launch  # Workers should not pay for its imports.
 
+    elastic = (min_num_proc, max_num_proc, min_np, max_np, reset_limit, cooldown_range)
+    if host_discovery_script is not None or any(value is not None for value in elastic):
+        raise ValueError("run() cannot start an elastic job; use the ringrun command for that")
     if network_interfaces is not None and not isinstance(network_interfaces, str):
         network_interfaces = ",".join(network_interfaces)
     values = {
         "num-proc": next(count for count in (num_proc, np, 1) if count is not None),
-        "min-np": min_num_proc or min_np,
-        "max-np": max_num_proc or max_np,
         "slots-per-host": slots,
-        "reset-limit": reset_limit,
         "hosts": hosts,
         "hostfile": hostfile,
-        "host-discovery-script": host_discovery_script,
         "start-timeout": start_timeout,
         "ssh-port": ssh_port,
         "ssh-identity-file": ssh_identity_file,
@@ -69,7 +69,5 @@ def run(
     }
     flags = [f"--{flag}={value}" for flag, value in values.items() if value is not None]
     flags += ["--disable-cache"] * bool(disable_cache) + ["--verbose"] * bool(verbose)
-    if cooldown_range is not None:
-        flags += ["--blacklist-cooldown-range", *map(str, cooldown_range)]
     logs = None if output_filename is None else Path(output_filename)
     return launch((func, args, kwargs or {}), flags, os.fspath(executable or sys.executable), logs)

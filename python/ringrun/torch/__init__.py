@@ -4,6 +4,7 @@ from ringrun.core.basics import *  # noqa: F403
 from ringrun.core.dispatch import Handle as Handle
 from ringrun.core.dispatch import poll as poll
 from ringrun.core.dispatch import synchronize as synchronize
+from ringrun.torch import elastic as elastic
 from ringrun.torch.batch_norm import SyncBatchNorm as SyncBatchNorm
 from ringrun.torch.collectives import sparse_allreduce_async as sparse_allreduce_async
 from ringrun.torch.collectives import tensors as _tensors

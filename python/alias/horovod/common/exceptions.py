@@ -1,1 +1,2 @@
 from ringrun import HorovodInternalError as HorovodInternalError
+from ringrun.elastic import HostsUpdatedInterrupt as HostsUpdatedInterrupt

@@ -1,0 +1,137 @@
+"""What an elastic job keeps across failures, and hands to the workers that come later."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ringrun.core.arrays import arrays
+from ringrun.core.objects import broadcast_object
+from ringrun.core.process_sets import global_process_set
+from ringrun.core.request import Max
+from ringrun.exceptions import HostsUpdatedInterrupt
+
+
+class State:
+    """The base of all states. A subclass defines save(), restore(), sync() and perhaps reset().
+
+    Its sync() must copy from `root_rank`, and say so by setting `syncs_from_root_rank`.
+    """
+
+    syncs_from_root_rank = False
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        self.root_rank = 0  # A rank that holds the latest commit.
+        self.commit_number: int | None = None  # None until the first sync().
+        self._reset_callbacks: list[Callable[[], Any]] = []
+
+    def register_reset_callbacks(self, callbacks: Iterable[Callable[[], Any]]) -> None:
+        """Has these called whenever this worker has joined a new set of ranks."""
+        self._reset_callbacks.extend(callbacks)
+
+    def on_reset(self) -> None:
+        self.reset()
+        for callback in self._reset_callbacks:
+            callback()
+
+    def commit(self) -> None:
+        """Makes this the point to which a failure returns. Every rank must call it."""
+        self._commit_locally()
+        if self._resize_is_due():
+            raise HostsUpdatedInterrupt
+
+    def check_host_updates(self) -> None:
+        """Like commit(), but saves only if the ranks are about to change."""
+        if self._resize_is_due():
+            self._commit_locally()
+            raise HostsUpdatedInterrupt
+
+    def hold(self, commit_number: int) -> None:
+        self.save()
+        self.commit_number = commit_number
+        global_process_set.communicator().committed(commit_number)
+
+    def _commit_locally(self) -> None:
+        self._confirm_results()
+        if self.commit_number is None:
+            self.save()
+        else:
+            self.hold(self.commit_number + 1)
+
+    def _confirm_results(self) -> None:
+        """Results on a GPU are garbage if a rank dies before they are complete."""
+
+    def _resize_is_due(self) -> bool:
+        world = global_process_set.communicator()
+        if not world.is_elastic():
+            return False
+        news = np.array([world.resize_pending(), self.commit_number or 0])
+        is_due, latest = arrays.allreduce_(news, name="elastic.commit", op=Max).tolist()
+        if self.commit_number is not None:
+            self.commit_number = latest  # A rank that was in join() has missed some.
+        return bool(is_due)
+
+    def save(self) -> None:
+        raise NotImplementedError
+
+    def restore(self) -> None:
+        raise NotImplementedError
+
+    def sync(self) -> None:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        pass
+
+
+class ObjectState(State):
+    """Keeps its keyword arguments as attributes.
+
+    One that has state_dict() and load_state_dict() is saved and restored through them, and so
+    stays the same object. Any other is copied.
+    """
+
+    syncs_from_root_rank = True
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__()
+        if taken := [name for name in values if name in vars(self) or name in dir(ObjectState)]:
+            raise ValueError(
+                f"{taken[0]!r} is one of a state's own attributes; choose another name"
+            )
+        self._names = list(values)
+        for name, value in values.items():
+            setattr(self, name, value)
+        self.save()
+
+    def save(self) -> None:
+        self._saved = copy.deepcopy(self._contents())
+
+    def restore(self) -> None:
+        self._load(copy.deepcopy(self._saved))
+
+    def sync(self) -> None:
+        # The root loads its own too, so that all ranks' objects react alike.
+        self._load(self._broadcast(self._contents()))
+
+    def _broadcast(self, contents: dict[str, Any]) -> Any:
+        return broadcast_object(contents, self.root_rank)
+
+    def _keeper(self, value: Any) -> Any:
+        """What saves and loads a value in place, or None."""
+        return value if hasattr(value, "state_dict") and hasattr(value, "load_state_dict") else None
+
+    def _contents(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in self._names}
+        return {
+            name: value if (keeper := self._keeper(value)) is None else keeper.state_dict()
+            for name, value in values.items()
+        }
+
+    def _load(self, contents: dict[str, Any]) -> None:
+        for name, value in contents.items():
+            if (keeper := self._keeper(getattr(self, name))) is None:
+                setattr(self, name, value)
+            else:
+                keeper.load_state_dict(value)
