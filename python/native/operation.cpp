@@ -179,11 +179,8 @@ void Operation::wait() {
 
 nb::list Operation::results() {
   wait();
-  if (!collected_) {
-    if (device_) device_.attr("resume")();
-    for (size_t index = 0; index < parts_.size(); ++index) collect(index);
-    collected_ = true;
-  }
+  if (device_) device_.attr("resume")();
+  for (size_t index = 0; index < parts_.size(); ++index) collect(index);
   nb::list results;
   for (const Part& part : parts_) results.append(part.result);
   return results;

@@ -70,7 +70,6 @@ class Operation {
   boost::container::small_vector<ringrun_tensor, 1> tensors_;
   nb::object device_;
   ringrun_handle* handle_ = nullptr;
-  bool collected_ = false;
 };
 
 // What Python holds of a submitted operation. Dropping it waits for nothing.

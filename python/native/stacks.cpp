@@ -114,7 +114,7 @@ const char* provide_stacks() try {
 }
 
 struct sigaction action_for(int signal) {
-  struct sigaction action {};
+  struct sigaction action{};
   sigaction(signal, nullptr, &action);
   return action;
 }

@@ -198,6 +198,11 @@ def test_pip_installs_the_command_the_package_and_the_alias(local, tmp_path, mon
         "--quiet",
         "--no-compile",
     ]
+    for name, compiler in {"CC": "cc", "CXX": "c++"}.items():
+        # The names that CMake chooses by itself, so that ccache serves what is built already.
+        monkeypatch.setenv(name, os.environ.get(name, compiler))
+    # As on a machine without CUDA, since ccache cannot serve the kernel.
+    monkeypatch.setenv("CMAKE_ARGS", "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON")
     subprocess.run([*pip, "--config-settings=build-dir=build-wheel", ".", alias], check=True)
 
     code = """if True:
@@ -206,5 +211,6 @@ def test_pip_installs_the_command_the_package_and_the_alias(local, tmp_path, mon
         print(ringrun.allreduce(1, op=ringrun.Sum), horovod.run(lambda: 5), ringrun.__file__)
     """
     command = prefix / "bin/horovodrun", "-np", 2, prefix / "bin/python", "-c", code
+    local.run(prefix / "bin/ringrun-report", "--version").check()
     for answer in local.run(*command, env={"PATH": os.defpath}).check().answers:
         assert answer.startswith(f"2 [5] {prefix}/")

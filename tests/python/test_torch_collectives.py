@@ -105,6 +105,7 @@ def test_gradients_flow_through_each_collective(rank, size, device):
     assert gradient(lambda t: hvd.alltoall(t, [1] * size)[0], rows=size + 1) == [*weights, 0]
     with pytest.raises(RuntimeError, match="Max has no gradient"):
         gradient(lambda t: hvd.allreduce(t, op=hvd.Max))
+    assert len(hvd.grouped_allreduce(torch.nn.Linear(1, 1, device=device).parameters())) == 2
     with torch.no_grad():
         assert not hvd.allreduce(torch.ones(1, requires_grad=True)).requires_grad
 

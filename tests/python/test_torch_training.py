@@ -3,12 +3,14 @@
 import copy
 import gc
 import io
+import os
 
 import pytest
 import torch
 from torch import nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import ringrun.torch as hvd
 
@@ -271,13 +273,13 @@ def test_a_closure_is_reduced_at_every_call(device):
             optimizer.zero_grad()
             loss = loss_of(of, batch)
             loss.backward()
-            return loss
+            return loss.item()
 
         return optimizer.step(closure)
 
     [(mine, whole)] = batches(model, 1)
     loss = fit(model, distributed(model, lbfgs), mine)
-    assert_close(loss, fit(reference, lbfgs(reference), whole))
+    assert_close(loss.item(), fit(reference, lbfgs(reference), whole))
     assert_like(model, reference)
 
 
@@ -369,7 +371,7 @@ def test_step_hooks_run_once_and_an_earlier_scheduler_still_works(model):
     hvd.assert_in_sync(model)
 
 
-@pytest.mark.parametrize("kind", ["SGD", "Adam", "Adagrad", "RMSprop", "Adafactor"])
+@pytest.mark.parametrize("kind", ["SGD", "NAdam", "Adagrad", "RMSprop", "Adafactor"])
 def test_state_is_broadcast_to_ranks_that_have_none(kind, model, rank):
     optimizer = getattr(torch.optim, kind)(model.parameters(), lr=0.01 * (rank + 1))
     if rank == 1:
@@ -465,3 +467,92 @@ def test_warmup_and_schedule_follow_horovods_formulas(model, size):
     saved = io.BytesIO()
     torch.save(schedulers[0].state_dict(), saved)
     assert torch.load(io.BytesIO(saved.getvalue()))["last_epoch"] == 24
+
+
+@pytest.mark.parametrize("how", ["clamp", "convert"])
+def test_gradients_that_are_moved_out_of_their_bucket_come_back(how, model, reference):
+    optimizer, plain = distributed(model), sgd(reference)
+    for mine, whole in batches(model):
+        take_step(model, optimizer, mine)
+        take_step(reference, plain, whole)
+        if how == "clamp":
+            model[0].bias.grad.data = model[0].bias.grad.data.clamp(-1, 1)
+        else:
+            model.float().double()
+            reference.float().double()
+    assert_like(model, reference)
+
+
+def test_a_scaler_without_synchronize_keeps_the_ranks_equal_or_is_refused(model, device):
+    def train(optimizer):
+        scaler = torch.amp.GradScaler(device, init_scale=4)
+        for mine, _ in batches(model, 5):
+            optimizer.zero_grad()
+            scaler.scale(loss_of(model, mine)).backward()
+            scaler.step(optimizer)
+            scaler.update()
+
+    train(distributed(model.float()))
+    hvd.assert_in_sync(model)
+    with pytest.raises(AssertionError, match="synchronize"):
+        train(distributed(model, lambda m: torch.optim.Adam(m.parameters(), fused=True)))
+
+
+def test_a_closure_without_a_backward_pass_reduces_nothing_again(model, reference, size):
+    optimizer = distributed(model, op=hvd.Sum)
+    [(mine, whole)] = batches(model, 1)
+    loss_of(model, mine).backward()
+    with torch.inference_mode():
+        optimizer.step(lambda: None)
+    (loss_of(reference, whole) * size).backward()
+    assert_close(model[0].bias.grad, reference[0].bias.grad)
+
+
+def test_an_old_synchronize_does_not_excuse_new_gradients(model):
+    optimizer = distributed(model, backward_passes_per_step=2)
+    optimizer.synchronize()
+    loss_of(model, batches(model)[0][0]).backward()
+    with pytest.raises(AssertionError, match="synchronize"), optimizer.skip_synchronize():
+        optimizer.step()
+    with pytest.raises(TypeError, match="state_dict"):
+        copy.deepcopy(optimizer)
+
+
+def test_two_optimizers_can_share_parameters(model, reference):
+    ours, plain = [distributed(model), distributed(model)], [sgd(reference), sgd(reference)]
+    for which, (mine, whole) in zip([0, 1, 0, 0, 1, 1, 1, 0], batches(model, 8), strict=True):
+        take_step(model, ours[which], mine)
+        take_step(reference, plain[which], whole)
+    assert_like(model, reference)
+
+
+def test_checkpointed_layers_and_a_forked_backward_pass(model, reference, device):
+    optimizer, plain = distributed(model), sgd(reference)
+    for mine, whole in batches(model):
+        optimizer.zero_grad()
+        hidden = checkpoint(model[1:4], model[0](mine), use_reentrant=True)
+        loss_of(model[4], hidden).backward()
+        optimizer.synchronize()
+        if device == "cpu" and (child := os.fork()) == 0:
+            try:
+                loss_of(model, mine).backward()
+            finally:
+                os._exit(0)
+        if device == "cpu":
+            os.waitpid(child, 0)
+        with optimizer.skip_synchronize():
+            optimizer.step()
+        take_step(reference, plain, whole)
+    assert_like(model, reference)
+
+
+def test_a_warmup_that_is_made_after_loading_keeps_the_loaded_rate(model):
+    optimizer = sgd(model)
+    warmup = hvd.LearningRateWarmup(optimizer, 2, 1)
+    for _ in range(3):
+        optimizer.step()
+        warmup.step()
+    resumed = sgd(model)
+    resumed.load_state_dict(optimizer.state_dict())
+    hvd.LearningRateWarmup(resumed, 2, 1).load_state_dict(warmup.state_dict())
+    assert resumed.param_groups[0]["lr"] == 0.001

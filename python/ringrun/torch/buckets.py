@@ -40,6 +40,9 @@ class Bucket:
         """Whether the program has changed a gradient since gather()."""
         return False
 
+    def magnitude(self) -> float:
+        raise NotImplementedError
+
 
 class SparseBucket(Bucket):
     """One parameter, whose gradient is gathered from all ranks."""
@@ -55,6 +58,9 @@ class SparseBucket(Bucket):
         return gradient is not self._gathered or (
             gradient is not None and gradient._version != self._version
         )
+
+    def magnitude(self) -> float:
+        return 0.0 if self._gathered is None else float(self._gathered.detach().norm())
 
     def start(self) -> None:
         [parameter] = self.parameters
@@ -93,6 +99,7 @@ class DenseBucket(Bucket):
         self._is_elementwise = compression is NoCompression or isinstance(compression, Rounding)
         self._flat = torch.empty(0, device="meta")
         self._views: list[Tensor] = []
+        self._addresses: list[int] = []
         self._gradients: list[Tensor | None] = []  # As gather() left them.
         self._with_graph: list[tuple[Tensor, Tensor]] = []
         self._version = 0
@@ -105,22 +112,31 @@ class DenseBucket(Bucket):
         """Whether `ballot` is reduced with the gradients, and is there to read without a GPU."""
         return self._is_elementwise and self._flat.is_cpu and self._flat.is_floating_point()
 
-    def _allocate(self) -> None:
+    def _suits(self, like: Tensor) -> bool:
+        return (like.dtype, like.device) == (self._flat.dtype, self._flat.device)
+
+    @torch.inference_mode(False)
+    def _lay_out(self) -> None:
         like = self.parameters[0]
         step = max(1, _ALIGNMENT_BYTES // like.element_size())
         sizes = [-(-parameter.numel() // step) * step for parameter in self.parameters]
-        self._flat = shared_zeros(sum(sizes) + BALLOT_SIZE, like)
+        if not self._suits(like):
+            self._flat = shared_zeros(sum(sizes) + BALLOT_SIZE, like)
         *parts, self.ballot = self._flat.split([*sizes, BALLOT_SIZE])
         # The parameter's own layout, such as channels_last, which fused optimizers insist on.
         self._views = [
             self._flat.as_strided(parameter.shape, _dense_strides(parameter), part.storage_offset())
             for parameter, part in zip(self.parameters, parts, strict=True)
         ]
+        self._addresses = [view.data_ptr() for view in self._views]
+
+    def _has_lost_a_view(self) -> bool:
+        """Assigning to `.grad.data`, as model.to() does, moves a view out of the buffer."""
+        return [view.data_ptr() for view in self._views] != self._addresses
 
     def gather(self) -> None:
-        like = self.parameters[0]
-        if (like.dtype, like.device) != (self._flat.dtype, self._flat.device):
-            self._allocate()
+        if not self._suits(self.parameters[0]) or self._has_lost_a_view():
+            self._lay_out()
         targets, sources = [], []
         self._with_graph = []
         for parameter, view in zip(self.parameters, self._views, strict=True):
@@ -149,9 +165,12 @@ class DenseBucket(Bucket):
 
     def was_modified(self) -> bool:
         gradients = [parameter.grad for parameter in self.parameters]
-        return self._versions() != self._version or any(
-            map(operator.is_not, gradients, self._gradients)
-        )
+        is_replaced = any(map(operator.is_not, gradients, self._gradients))
+        return is_replaced or self._versions() != self._version or self._has_lost_a_view()
+
+    def magnitude(self) -> float:
+        wide = torch.promote_types(self._flat.dtype, torch.float32)
+        return float(torch.linalg.vector_norm(self._flat, dtype=wide))
 
     def _pieces(self) -> list[Tensor]:
         return [self._flat] if self._is_elementwise else self._views

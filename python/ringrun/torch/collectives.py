@@ -47,6 +47,7 @@ def _needs_gradient(inputs: Sequence[Tensor]) -> bool:
 
 class _Differentiable(Collectives[Tensor]):
     def run(self, request: Request, inputs: Sequence[Tensor]) -> list[Tensor]:
+        inputs = tuple(inputs)  # It may be a generator, such as model.parameters().
         if _needs_gradient(inputs):
             return self.run_ragged(request, inputs)[0]
         return super().run(request, inputs)

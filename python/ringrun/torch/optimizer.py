@@ -25,8 +25,9 @@ from ringrun.torch.planning import Groups, Planner, check_groups, names_by_id
 Closure = Callable[[], Any]
 
 _RATE_FIX = (
-    "Wrap the scheduler in DistributedScheduler, or give it metrics from average_metrics(). If the "
-    "rates are meant to differ, pass check_learning_rates=False to DistributedOptimizer."
+    "Wrap the scheduler in DistributedScheduler, or give it metrics from average_metrics(). After "
+    "a resume or join(), call its broadcast_state(). If the rates are meant to differ, pass "
+    "check_learning_rates=False to DistributedOptimizer."
 )
 
 # Numbers the optimizers of each set of ranks, so that their operations' names differ.
@@ -57,6 +58,9 @@ class Distributed(Optimizer):
         super().load_state_dict(state_dict)
         # A scheduler may hold the original, and must go on reaching the rates that are in use.
         self._original.param_groups, self._original.state = self.param_groups, self.state
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        raise TypeError("a DistributedOptimizer cannot be pickled or copied; use its state_dict()")
 
     def _parameters(self) -> Iterator[Tensor]:
         return (parameter for group in self.param_groups for parameter in group["params"])
@@ -118,41 +122,47 @@ class _ReducesGradients(Distributed):
 
     @_has_own_hooks
     def step(self, closure: Closure | None = None) -> Any:
-        has_new_gradients = self._exchange.has_unreduced_gradients
-        if self._is_synchronized and not (self._skips_synchronize or has_new_gradients or closure):
+        has_passes = self._exchange.has_passes
+        if closure is not None:
+            # Some optimizers use the gradients that they find before they call the closure.
+            is_reduced = has_passes and not self._skips_synchronize
+            if is_reduced:
+                self._prepare_update()
+            return self._step_locally(lambda: self._evaluate(closure, is_reduced))
+        if self._is_synchronized and not (self._skips_synchronize or has_passes):
             warnings.warn(
                 "step() after synchronize() reduces the gradients a second time; call it inside "
                 "optimizer.skip_synchronize()",
                 stacklevel=2,
             )
-        if closure is not None:
-            if has_new_gradients and not self._skips_synchronize:
-                self._reduce(self._rates())
-            return self._step_locally(lambda: self._evaluate(closure))
         self._prepare_update()
         return self._step_locally()
 
     def _prepare_update(self) -> None:
         was_synchronized, self._is_synchronized = self._is_synchronized, False
-        if not self._skips_synchronize:
-            self._reduce(self._rates())
-        elif was_synchronized:
-            self._check_rates()
-        elif self._exchange.has_unreduced_gradients:
-            raise AssertionError("call optimizer.synchronize() before skip_synchronize()")
+        if self._skips_synchronize:
+            if self._exchange.has_passes:
+                raise AssertionError("call optimizer.synchronize() before skip_synchronize()")
+            if was_synchronized:
+                self._check_rates()
+            return
+        # A GradScaler tells a fused optimizer this, and has looked at this rank's gradients only.
+        if hasattr(self, "found_inf") and not was_synchronized and self.process_set.has_peers():
+            raise AssertionError(
+                "call optimizer.synchronize() first, and scaler.step() inside skip_synchronize()"
+            )
+        self._reduce(self._rates())
 
-    def _evaluate(self, closure: Closure) -> Any:
+    def _evaluate(self, closure: Closure, was_reduced: bool) -> Any:
         loss = closure()
-        self._prepare_update()
-        if (
-            not isinstance(loss, Tensor)
-            or self._skips_synchronize
-            or not self.process_set.has_peers()
-        ):
+        if self._exchange.has_passes or not was_reduced:
+            self._prepare_update()
+        if not isinstance(self, torch.optim.LBFGS) or not self.process_set.has_peers():
             return loss
-        # L-BFGS decides by the loss how often to call, which all ranks must decide alike.
+        # It decides by the loss how often to call, which all ranks must decide alike.
+        total = torch.as_tensor(loss, dtype=getattr(loss, "dtype", torch.float64)).detach()
         op = Sum if self.op == Sum else Average
-        return tensors.allreduce(loss.detach(), op=op, process_set=self.process_set)
+        return tensors.allreduce(total, op=op, process_set=self.process_set)
 
     def zero_grad(self, *arguments: Any, **options: Any) -> None:
         if self._exchange.has_unreduced_gradients:

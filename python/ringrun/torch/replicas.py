@@ -56,8 +56,18 @@ def broadcast_optimizer_state(
     The other ranks need not have taken a step. `model` is not needed.
     """
     state = broadcast_structure(optimizer.state_dict(), root_rank, process_set)
-    if job.rank() != root_rank:
-        optimizer.load_state_dict(state)
+    if job.rank() == root_rank:
+        return
+    optimizer.load_state_dict(state)
+    # Loading casts the state to its parameter's type, while the root's stays as it was.
+    for group, saved in zip(optimizer.param_groups, state["param_groups"], strict=True):
+        for parameter, index in zip(group["params"], saved["params"], strict=True):
+            for key, value in state["state"].get(index, {}).items():
+                loaded = optimizer.state[parameter][key]
+                if isinstance(value, Tensor) and value.dtype != loaded.dtype:
+                    optimizer.state[parameter][key] = (
+                        value if value.dim() == 0 else value.to(loaded.device)
+                    )
 
 
 def broadcast_structure(structure: Any, root_rank: int, process_set: ProcessSet) -> Any:

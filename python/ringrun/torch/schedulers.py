@@ -16,6 +16,18 @@ def _members(optimizer: Optimizer) -> ProcessSet:
     return getattr(optimizer, "process_set", global_process_set)
 
 
+def _rates_of(optimizer: Optimizer) -> list[float]:
+    return [float(group["lr"]) for group in optimizer.param_groups]
+
+
+def _set_rates(optimizer: Optimizer, rates: list[float]) -> None:
+    for group, rate in zip(optimizer.param_groups, rates, strict=True):
+        if hasattr(group["lr"], "fill_"):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
+
+
 class DistributedScheduler:
     """Wraps a scheduler, such as ReduceLROnPlateau, so that all ranks step it with one metric.
 
@@ -35,15 +47,10 @@ class DistributedScheduler:
 
     def broadcast_state(self, root_rank: int = 0) -> None:
         """Gives every rank the root's scheduler state and learning rates, as after a resume."""
-        groups = self.scheduler.optimizer.param_groups
-        mine = self.scheduler.state_dict(), [float(group["lr"]) for group in groups]
+        mine = self.scheduler.state_dict(), _rates_of(self.scheduler.optimizer)
         state, rates = broadcast_object(mine, root_rank, process_set=self.process_set)
         self.scheduler.load_state_dict(state)
-        for group, rate in zip(groups, rates, strict=True):
-            if hasattr(group["lr"], "fill_"):
-                group["lr"].fill_(rate)
-            else:
-                group["lr"] = rate
+        _set_rates(self.scheduler.optimizer, rates)
 
     def __getattr__(self, name: str) -> Any:
         if name == "scheduler":  # While a copy is being made.
@@ -59,7 +66,9 @@ class _Scheduled(LRScheduler):
             raise ValueError(f"steps_per_epoch is {steps_per_epoch}, but must be 1 or more")
         self._schedule = schedule
         self.steps_per_epoch = steps_per_epoch
+        before = _rates_of(optimizer)
         super().__init__(optimizer)
+        self._first_change = before, _rates_of(optimizer)
 
     def get_lr(self) -> list[Any]:
         epoch, batch = divmod(self.last_epoch, self.steps_per_epoch)
@@ -70,7 +79,15 @@ class _Scheduled(LRScheduler):
 
     def state_dict(self) -> dict[str, Any]:
         # Without functions, so that torch.load takes it with weights_only.
-        return {key: value for key, value in super().state_dict().items() if key != "_schedule"}
+        own = ("_schedule", "_first_change")
+        return {key: value for key, value in super().state_dict().items() if key not in own}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        # If the optimizer was loaded before this was made, the rates of batch 0 replaced its own.
+        before, after = self._first_change
+        if self.last_epoch == 0 < state_dict["last_epoch"] and _rates_of(self.optimizer) == after:
+            _set_rates(self.optimizer, before)
+        super().load_state_dict(state_dict)
 
 
 class LearningRateSchedule(_Scheduled):
