@@ -29,7 +29,9 @@ def measure_operations(machine: Machine) -> None:
     errors = defaultdict(list)
     for rank, own in lines.items():
         timers = [line.split("\t")[1:] for line in own if line.startswith("timer")]
-        spans = [each["dur"] for each in events if (each.get("cat"), each["pid"]) == ("op", rank + 1)]
+        spans = [
+            each["dur"] for each in events if (each.get("cat"), each["pid"]) == ("op", rank + 1)
+        ]
         for (way, timer), span in zip(timers, spans, strict=True):
             if float(timer) >= 1000:
                 errors[way].append(abs(span / float(timer) - 1))
@@ -56,7 +58,7 @@ def measure_training(machine: Machine, turns: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=100, help="of training (default: 100)")
+    parser.add_argument("--turns", type=int, default=150, help="of training (default: 150)")
     turns = parser.parse_args().turns
     with closing(Sandbox()) as sandbox:
         measure_operations(Machine(sandbox))

@@ -7,9 +7,10 @@ import json
 import sys
 import time
 
-import ringrun.torch as hvd
 import torch
 from torch import nn
+
+import ringrun.torch as hvd
 
 STEPS_IN_TURN = 6
 
@@ -35,9 +36,8 @@ def measure(model: nn.Module, batch: torch.Tensor, path: str, turns: int) -> lis
             optimizer.zero_grad()
             model(batch).square().mean().backward()
             optimizer.step()
-        elapsed = time.perf_counter() - start
-        hvd.stop_timeline()
-        return elapsed * 1000 / STEPS_IN_TURN
+        hvd.stop_timeline()  # Timed too, since it writes out what is left.
+        return (time.perf_counter() - start) * 1000 / STEPS_IN_TURN
 
     milliseconds_a_step(True)
     pairs = []

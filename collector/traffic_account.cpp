@@ -15,7 +15,10 @@ std::string in_units(uint64_t bytes) {
   if (bytes < 1000) return formatted("{} B", bytes);
   auto value = static_cast<double>(bytes) / 1000;
   std::string_view prefixes = "kMGTPE";
-  for (; value >= 999.995; value /= 1000) prefixes.remove_prefix(1);
+  while (value >= 999.995) {
+    value /= 1000;
+    prefixes.remove_prefix(1);
+  }
   return formatted("{:.2f} {}B", value, prefixes.front());
 }
 

@@ -23,6 +23,14 @@ Server::Server(io::Loop& loop, const Layout& layout, uint32_t generation, BlameC
   collector_->begin_attempt(generation, std::move(hosts));
 }
 
+// The collector must not summon through connections that are gone.
+Server::~Server() {
+  for (const auto& [id, connection] : connections_) {
+    const std::optional<uint32_t> rank = registry_.rank_of(id);
+    if (rank && collector_ != nullptr) collector_->on_leave(*rank);
+  }
+}
+
 void Server::serve(Fd worker) {
   const ConnectionId id = next_id_++;
   connections_.try_emplace(

@@ -17,6 +17,7 @@ class Server {
   // that round hears of it. A collector must outlive the server.
   Server(io::Loop& loop, const Layout& layout, uint32_t generation, BlameCallback on_blame,
          StallCallback on_stall = {}, collector::Collector* collector = nullptr);
+  ~Server();
 
   void serve(Fd worker);
   Registry& registry() { return registry_; }

@@ -81,7 +81,8 @@ void finish_spans(trace::Track& track, std::span<Operation* const> operations) {
     collector::Operation& record = operation->span->record;
     if (operation->failure) record.error = operation->failure->what();
     // It has failed behind a round that never ended.
-    if (!operation->span->has_met && record.phases.size() == 1) record.phases[0].stage = Stage::kWait;
+    if (!operation->span->has_met && record.phases.size() == 1)
+      record.phases[0].stage = Stage::kWait;
     spans.push_back(std::move(operation->span));
   }
   if (!spans.empty()) track.recorder().finish(spans);

@@ -47,7 +47,8 @@ ringrun_status ringrun_get_traffic(ringrun_comm* comm, ringrun_traffic* entries,
     *count = sent.size();
     for (size_t index = 0; index < std::min(capacity, sent.size()); ++index) {
       const auto& [to, via, payload, protocol] = sent[index];
-      entries[index] = {static_cast<int>(to), static_cast<ringrun_transport>(via), payload, protocol};
+      entries[index] = {static_cast<int>(to), static_cast<ringrun_transport>(via), payload,
+                        protocol};
     }
   });
 }

@@ -28,7 +28,8 @@ void Ledger::add_to(Totals& totals) const {
   const std::scoped_lock lock(mutex_);
   for (const auto& [route, counter] : counters_) {
     const auto& [rank, via] = route;
-    collector::Sent& sent = totals.sent.try_emplace(route, collector::Sent{rank, via}).first->second;
+    collector::Sent& sent =
+        totals.sent.try_emplace(route, collector::Sent{rank, via}).first->second;
     sent.payload += counter.payload_.value();
     sent.protocol += counter.protocol_.value();
   }

@@ -74,7 +74,7 @@ SpanPtr Recorder::open_gpu_batch(const Span& operation) {
   if (!is_kept(operation)) return nullptr;
   Span& span = take_span(*operation.track, Stage::kLaunch);
   span.session = operation.session;
-  span.is_announced = true;  // It is no operation, so it never is.
+  span.is_announced = true;  // It is no operation, and must not be shown as an unfinished one.
   return SpanPtr(&span);
 }
 

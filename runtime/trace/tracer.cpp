@@ -74,9 +74,7 @@ void Tracer::on_joined(uint32_t round) {
 }
 
 // A rank that cannot start a thread is reported as silent, rather than made to fail.
-void Tracer::on_summon() try {
-  open_link();
-} catch (const std::exception& error) {
+void Tracer::on_summon() try { open_link(); } catch (const std::exception& error) {
   on_end(error.what());
 }
 
@@ -153,12 +151,14 @@ std::string Tracer::await(uint32_t request, Clock::time_point deadline) {
   } else {
     answered_.wait_until(lock, deadline, is_settled);
   }
-  return errors_.extract(request).mapped().value_or(formatted(
-      "the launcher or rank 0, which writes the timeline, cannot be reached: {}",
-      end_reason_.value_or("no answer")));
+  return errors_.extract(request).mapped().value_or(
+      formatted("the launcher or rank 0, which writes the timeline, cannot be reached: {}",
+                end_reason_.value_or("no answer")));
 }
 
 void Tracer::say_goodbye() {
+  // A static communicator may be destroyed after the exit handler has run.
+  if (has_said_goodbye_.exchange(true)) return;
   recorder_.catch_up();
   send_traffic();
   const uint32_t request = post(collector::Goodbye{});

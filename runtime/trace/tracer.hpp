@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -66,6 +67,8 @@ class Tracer final : private Uplink::Owner {
   Meter meter_;
   Uplink uplink_{*this};
   Recorder recorder_{uplink_};
+
+  std::atomic<bool> has_said_goodbye_ = false;
 
   std::mutex mutex_;
   std::condition_variable answered_;

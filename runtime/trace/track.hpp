@@ -109,7 +109,8 @@ class Focus {
   }
 
   // The input of a blocking call, in parts. Only the first to be given count.
-  static void describe_call(Kind kind, ringrun_dtype dtype, runtime::Counts parts, bool gpu = false) {
+  static void describe_call(Kind kind, ringrun_dtype dtype, runtime::Counts parts,
+                            bool gpu = false) {
     if (Focus* focus = current()) focus->describe(kind, dtype, parts, gpu);
   }
   // `moved_data` if the opening has carried the data between hosts, mixed with the waiting.

@@ -17,7 +17,10 @@ def reports(text):
     """The lines of each report, without the seconds and the kernel's names for a sleep."""
     found = re.findall(rf"{TITLE}.*\n((?:  .*\n?)+)", text)
     plain = [re.sub(r"(under )?\d+ s in", "N s in", each) for each in found]
-    return [[re.sub(r"asleep in [\w.]+", "asleep", line[2:]) for line in each.splitlines()] for each in plain]
+    return [
+        [re.sub(r"asleep in [\w.]+", "asleep", line[2:]) for line in each.splitlines()]
+        for each in plain
+    ]
 
 
 def ask_until(job, *lines):
@@ -92,7 +95,9 @@ def test_the_key_on_a_terminal_reaches_only_the_launcher(local):
 def test_a_timeout_reports_before_it_ends_the_ranks(local):
     result = local.ringrun("-np 2 --timeout 2.2", *worker(f"1@{FOREVER} barrier")).check(TIMED_OUT)
     assert f"{TITLE}--timeout" in result.messages
-    assert re.search(r"rank 0 has waited [12] s in barrier; rank 1 has not arrived", result.messages)
+    assert re.search(
+        r"rank 0 has waited [12] s in barrier; rank 1 has not arrived", result.messages
+    )
     assert "longer than its --timeout" in result.messages.splitlines()[-1]
 
 

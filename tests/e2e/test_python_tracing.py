@@ -55,12 +55,12 @@ def test_the_optimizer_marks_its_steps(local):
 
 def test_stacks_come_whatever_a_rank_does_and_disturb_nothing(local):
     code = """
-        import ctypes, os, signal, threading
+        import ctypes, os, select, signal, threading
         def spin():
             while not os.path.exists("go"): sum(range(1000))
         def wait_in_c(library):
             # Nothing retries this, so it fails if a signal interrupts it.
-            events = ctypes.create_string_buffer(os.open("pipe", os.O_RDWR).to_bytes(4, "little") + b"\\1", 8)
+            events = (ctypes.c_int * 2)(os.open("pipe", os.O_RDWR), select.POLLIN)
             assert library.poll(events, 1, -1) == 1
         def hold_the_gil():
             wait_in_c(ctypes.PyDLL(None))
@@ -87,7 +87,12 @@ def test_stacks_come_whatever_a_rank_does_and_disturb_nothing(local):
     )
     groups = re.split(r"\n(?=\S)", "\n".join(report))[1:]
     functions = [re.findall(r'"<string>", line \d+ in (\S+)', group) for group in groups]
-    assert [group.split(" on ")[0] for group in groups] == ["rank 0", "rank 1", "rank 2", "ranks 3-4"]
+    assert [group.split(" on ")[0] for group in groups] == [
+        "rank 0",
+        "rank 1",
+        "rank 2",
+        "ranks 3-4",
+    ]
     assert functions == [
         ["<module>", "spin"],
         ["<module>", "hold_the_gil", "wait_in_c"],

@@ -1,12 +1,13 @@
 """Timelines of real jobs. Reading one checks its JSON, its rows and that its phases add up."""
 
+import json
 import os
 import random
 import signal
 
 import pytest
-from test_other_launchers import OPEN_MPI, installed
 from recordings import Timeline
+from test_other_launchers import OPEN_MPI, installed
 from workers import FAILED, NEVER, TIMED_OUT, USAGE, sh
 
 from tests.testbed import program, wait_until
@@ -94,6 +95,15 @@ def test_a_late_rank_on_a_host_with_another_clock_and_no_shared_files(cluster, r
         assert early.start < late.start < wait["ts"] + wait["dur"] + 2000 < late.end + 2000
         assert early.time_in("wait") > 100_000
         assert early.time_in("transfer") > 0
+    report = json.loads(cluster.head.sh("ringrun-report --json t.json"))
+    assert (report["straggler"]["rank"], report["straggler"]["host"]) == (1, "node2")
+
+
+def test_ranks_that_reach_the_launcher_only_through_a_tunnel(cluster, read):
+    cluster.head.firewall("input", "tcp flags == syn reject with tcp reset")
+    script = f"many:a:300:10 wait barrier 1@{KILL} barrier"
+    cluster.head.ringrun(f"-H node1,node2 {RECORD}", *worker(script)).check(128 + signal.SIGKILL)
+    assert len(read().of_rank(1)) == 301
 
 
 def test_any_bytes_in_a_name_leave_strict_json(local, read):
@@ -146,12 +156,13 @@ def test_a_job_that_timed_out_shows_what_was_unfinished(local, read):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_the_file_stays_whole_when_the_launcher_is_ended(local, read, number):
-    job = local.launch(f"-np 2 {RECORD}", *worker("say:up loop:never")).wait_for("up", 2)
-    wait_until(lambda: (local.directory / "t.json").stat().st_size > 1 << 20, "it does not grow")
+    job = local.launch(f"-np 2 {RECORD}", *worker(f"many:a:900:1 wait run:last:1 {FOREVER}"))
+    file = local.directory / "t.json"
+    wait_until(lambda: file.exists() and file.read_text().count('"last",') == 2, "not written")
     job.signal(number)
     job.wait()
     timeline = read()
-    assert timeline.operations
+    assert len(timeline.operations) == 2 * 901
     assert (END in timeline.notes) == (number == signal.SIGINT)
 
 
@@ -176,7 +187,9 @@ def test_so_does_a_full_disk(make_cluster):
 
 def test_a_frozen_launcher_costs_events_and_not_time_or_memory(local, read):
     script = "say:up sleep:300 " + "many::2000:1 wait " * 80 + "say:through sleep:1000"
-    job = local.launch(f"-np 1 {RECORD} --timeline-max-mb 0", *sh('"$@" > log'), "sh", *worker(script))
+    job = local.launch(
+        f"-np 1 {RECORD} --timeline-max-mb 0", *sh('"$@" > log'), "sh", *worker(script)
+    )
     log = local.directory / "log"
     wait_until(lambda: log.exists() and "up" in log.read_text(), "the rank has not started")
     job.signal(signal.SIGSTOP)

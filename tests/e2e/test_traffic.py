@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 import pytest
-from test_timeline import FOREVER, RECORD, worker
 from recordings import Timeline
+from test_timeline import FOREVER, RECORD, worker
 
 ACCOUNT = "--traffic --summary-json s.json"
 FLOATS = 600_000

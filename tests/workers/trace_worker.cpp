@@ -91,7 +91,8 @@ class Worker {
 
   void add_set() {
     std::vector<int> ranks;
-    for (size_t index = 1; index < words_.size(); ++index) ranks.push_back(std::stoi(words_[index]));
+    for (size_t index = 1; index < words_.size(); ++index)
+      ranks.push_back(std::stoi(words_[index]));
     set_ = world_->add_process_set(ranks);
   }
 
