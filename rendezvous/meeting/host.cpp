@@ -79,8 +79,7 @@ void MeetingHost::admit_all() {
   server_door_.emplace(loop_, listen_tcp(reach, settings_.ports),
                        server_credentials(settings_.secret),
                        [this](Fd worker) { server_->serve(std::move(worker)); });
-  server_.emplace(
-      loop_, layout, 0, [](uint32_t) {}, nullptr, &collector_);
+  server_.emplace(loop_, layout, 0, [](uint32_t) {}, nullptr, &collector_);
   close_doors({.port = server_door_->port()});
 }
 

@@ -32,7 +32,7 @@ struct Transfer {
   std::span<const size_t> receive_counts;
   // The operation's, and so shared by the tensors of a group. Null on a rank that has joined.
   Attachment* attachment = nullptr;
-  bool beside_joined = false;  // Some rank adds zeros.
+  bool beside_joined = false;   // Some rank adds zeros.
   trace::Span* span = nullptr;  // The operation's, if it is recorded.
 };
 

@@ -63,9 +63,8 @@ enum Holding : uint8_t { kLacks, kDiffers, kSame };
 Match compare_with_list(Communicator& peers, Open open, bool joined, const Lister& lister) {
   std::vector<std::array<uint64_t, 2>> list(lister.count);
   if (peers.rank() == lister.member) {
-    std::transform(open.begin(), open.end(), list.begin(), [](const Operation* each) {
-      return std::array{each->key, each->form};
-    });
+    std::transform(open.begin(), open.end(), list.begin(),
+                   [](const Operation* each) { return std::array{each->key, each->form}; });
   }
   peers.broadcast(list.data(), 2 * list.size(), RINGRUN_UINT64, static_cast<int>(lister.member));
 

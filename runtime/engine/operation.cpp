@@ -200,8 +200,7 @@ uint32_t root_among(const runtime::Team& members, int root) {
   const auto& ranks = members.ranks;
   const auto found = std::lower_bound(ranks.begin(), ranks.end(), static_cast<uint32_t>(root));
   if (found == ranks.end() || *found != static_cast<uint32_t>(root)) {
-    throw InvalidArgument("the root is {}, which is not among {}", root,
-                          describe_ranks(ranks));
+    throw InvalidArgument("the root is {}, which is not among {}", root, describe_ranks(ranks));
   }
   return static_cast<uint32_t>(found - ranks.begin());
 }

@@ -273,7 +273,8 @@ std::vector<collector::SetState> Watchdog::describe_sets() {
       // All blocking calls have one key, and a barrier is not a join.
       set.keys.push_back(std::hash<std::string>()(label));
       const auto seen = record.first_seen.find(each.serial);
-      if (seen == record.first_seen.end() && set.oldest.size() >= kMostOperationsAskedAbout) continue;
+      if (seen == record.first_seen.end() && set.oldest.size() >= kMostOperationsAskedAbout)
+        continue;
       const Seconds waited = seen == record.first_seen.end() ? Seconds() : now_ - seen->second;
       set.oldest.push_back(
           {set.keys.back(), label, std::chrono::duration_cast<std::chrono::milliseconds>(waited)});
