@@ -112,17 +112,17 @@ class CopyBackend : public Backend {
 }  // namespace ringrun::bench
 
 int main(int argc, char** argv) {
-  using namespace ringrun::bench;
-  void* sides = mmap(nullptr, 2 * sizeof(Side), PROT_READ | PROT_WRITE,
+  namespace bench = ringrun::bench;
+  void* sides = mmap(nullptr, 2 * sizeof(bench::Side), PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (argc < 4 || sides == MAP_FAILED) return 2;
   const pid_t child = fork();
   if (child < 0) return 1;
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
   const int side = child == 0 ? 1 : 0;
-  bind_to_core(side);
-  CopyBackend backend(static_cast<Side*>(sides), side,
-                      collective_named(argv[1]) == Collective::kAllreduce);
-  const std::string json = measure_peer(backend, {argv + 1, argv + argc});
+  bench::bind_to_core(side);
+  bench::CopyBackend backend(static_cast<bench::Side*>(sides), side,
+                             bench::collective_named(argv[1]) == bench::Collective::kAllreduce);
+  const std::string json = bench::measure_peer(backend, {argv + 1, argv + argc});
   if (side == 0) std::puts(json.c_str());
 }

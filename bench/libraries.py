@@ -99,7 +99,7 @@ def ringrun(work: Work, shared: bool = False) -> Contender:
 
 
 def floor(work: Work) -> Contender:
-    """The least that moving the bytes takes: between two cores, or one rank on each of two hosts."""
+    """Only moves the bytes: between two cores, or between one rank on each of two hosts."""
     if work.hosts == 1:
         copy = build_peer("c++", "bench/bare_copy.cpp")
         return Contender(BARE_COPY, (f"{copy} {work.peer_arguments}",))

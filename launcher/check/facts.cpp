@@ -103,7 +103,7 @@ int print_facts(const std::string& directory, const std::string& program) {
   rlimit lockable{};
   ::getrlimit(RLIMIT_MEMLOCK, &lockable);
   facts.lockable_bytes = lockable.rlim_cur;
-  struct statvfs shm {};
+  struct statvfs shm{};
   ::statvfs("/dev/shm", &shm);
   facts.free_shm_bytes = uint64_t{shm.f_bavail} * shm.f_frsize;
   return write_all(STDOUT_FILENO, wire::encode(facts)) ? 0 : 1;

@@ -273,9 +273,8 @@ TEST_CASE("ranks that have joined add zeros, and learn which rank was last") {
         if (size == 1) continue;
         expect_failure(RINGRUN_MISMATCH, "broadcast cannot run, since rank",
                        [&] { world.broadcast(large, 0); });
-        expect_failure(RINGRUN_MISMATCH, formatted("{} called join", size - 1), [&] {
-          submit(world, {RINGRUN_ALLGATHER, "g"}, UserTensor(large)).wait();
-        });
+        expect_failure(RINGRUN_MISMATCH, formatted("{} called join", size - 1),
+                       [&] { submit(world, {RINGRUN_ALLGATHER, "g"}, UserTensor(large)).wait(); });
       }
       expect(world.join() == 0, "rank 0 to be last");
       expect(Sum(world, "").get() == size, "unnamed operations to be in step again");
@@ -342,9 +341,8 @@ TEST_CASE("a steady loop takes no vote, and may still change at any time") {
 
 TEST_CASE("process sets come and go, and speak of the job's ranks") {
   check_ranks({0, 1, 0, 1}, [](Communicator& world) {
-    expect_failure(RINGRUN_INVALID_ARGUMENT, "rank 1 is listed twice", [&] {
-      world.add_process_set(Ints{1, 1});
-    });
+    expect_failure(RINGRUN_INVALID_ARGUMENT, "rank 1 is listed twice",
+                   [&] { world.add_process_set(Ints{1, 1}); });
     expect_failure(RINGRUN_INVALID_ARGUMENT, "no rank 4", [&] { world.add_process_set(Ints{4}); });
     expect_failure(RINGRUN_MISMATCH, "different lists",
                    [&] { world.add_process_set(Ints{world.rank()}); });
