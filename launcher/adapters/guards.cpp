@@ -1,6 +1,7 @@
 #include "launcher/adapters/guards.hpp"
 
 #include <glob.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -10,6 +11,16 @@ namespace ringrun::launcher {
 namespace {
 
 constexpr std::string_view kTensorFlowMarker = "ringrun was started without --tf-config";
+
+// A scheduler hides devices by denying access to them.
+bool may_use_any(const char* pattern) {
+  glob_t found{};
+  ::glob(pattern, GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
+  const bool has_any = std::any_of(found.gl_pathv, found.gl_pathv + found.gl_pathc,
+                                   [](const char* path) { return ::access(path, R_OK) == 0; });
+  ::globfree(&found);
+  return has_any;
+}
 
 }  // namespace
 
@@ -45,15 +56,16 @@ Environment lightning_defaults(size_t machines, size_t local_size) {
 
 Environment accelerate_on_cpus() { return {{"ACCELERATE_USE_CPU", "true"}}; }
 
-// The drivers of every accelerator that Accelerate supports.
-bool has_accelerator() {
-  constexpr const char* kDevices =
-      "{/dev/{nvidia*,nvgpu,nvmap,dxg,kfd,dri/render*,accel*,hl[0-9]*,vfio/[0-9]*,neuron*,davinci*,"
-      "cambricon*,mtgpu*,tcaicard*},/proc/driver/nvidia}";
-  glob_t found{};
-  const bool has_any = ::glob(kDevices, GLOB_BRACE | GLOB_NOSORT, nullptr, &found) != GLOB_NOMATCH;
-  ::globfree(&found);
-  return has_any;
+// The devices of every accelerator that Accelerate supports. Any screen has a /dev/dri, so an Intel
+// GPU is known by its compute driver instead.
+bool has_accelerator(const Environment& environment) {
+  const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
+  const bool hides_cuda =
+      visible != environment.end() && (visible->second.empty() || visible->second == "-1");
+  return (!hides_cuda && may_use_any("/dev/{nvidia[0-9]*,nvgpu,nvmap,dxg,kfd}")) ||
+         may_use_any(
+             "/dev/{accel*,hl[0-9]*,vfio/[0-9]*,neuron*,davinci*,cambricon*,mtgpu*,tcaicard*}") ||
+         may_use_any("/usr/lib*/{,*-linux-gnu/}libze_intel_gpu.so*");
 }
 
 std::string guard_advice(const std::vector<std::string>& last_errors) {

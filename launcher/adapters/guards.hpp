@@ -21,9 +21,9 @@ Environment tensorflow_guard();
 // Makes a Lightning Trainer that does not name its devices or nodes span the job.
 Environment lightning_defaults(size_t machines, size_t local_size);
 // Makes Accelerate and Hugging Face's Trainer join over Gloo. Only for a host without accelerators,
-// since on one they join by themselves.
+// since it would keep them off one.
 Environment accelerate_on_cpus();
-bool has_accelerator();
+bool has_accelerator(const Environment& environment);
 
 // What to type instead, if a failed rank's last lines show that a guard has stopped it.
 std::string guard_advice(const std::vector<std::string>& last_errors);

@@ -72,7 +72,7 @@ Environment inherited_environment(Environment own, const Setup& setup) {
 
 Environment host_environment(Environment inherited, const Setup& setup, const Start& start) {
   add_defaults(inherited, start.defaults);
-  if (!start.cpu_defaults.empty() && !has_accelerator())
+  if (!start.cpu_defaults.empty() && !has_accelerator(inherited))
     add_defaults(inherited, start.cpu_defaults);
   if (!start.interface.empty()) {
     // Without the leading "=", NCCL would take eth1 to mean eth10 as well.

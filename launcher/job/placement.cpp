@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/error.hpp"
+#include "launcher/hosts/host.hpp"
 
 namespace ringrun::launcher {
 
@@ -17,6 +18,7 @@ std::vector<HostIndex> place_ranks(const std::vector<uint32_t>& slots,
         "slots, as in -H host:4 or --slots-per-host 4",
         wanted, wanted, total);
   }
+  if (wanted > kMaxRanks) throw UsageError("{} ranks are over the limit of {}", wanted, kMaxRanks);
   std::vector<HostIndex> host_of_rank;
   for (HostIndex host = 0; host_of_rank.size() < wanted; ++host) {
     host_of_rank.insert(host_of_rank.end(),

@@ -4,6 +4,7 @@
 
 #include "common/io/channel.hpp"
 #include "common/io/secure_socket.hpp"
+#include "launcher/nodes/keep_alive.hpp"
 #include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 
@@ -18,10 +19,12 @@ constexpr Duration kReportInterval = 60s;
 class Reception {
  public:
   Reception(const Membership& member, const Options& options) : member_(member) {
-    Fd listening = member.venue->open(member.reach, options.ports);
+    Fd listening = member.venue->open(Reach::kAnyHost, options.ports);
     result_.secret = member.venue->secret();
     door_.emplace(loop_, std::move(listening), Credentials{result_.secret, member.service},
-                  [this](Fd socket) { on_caller(std::move(socket)); });
+                  [this, timeout = options.heartbeat_timeout](Fd socket) {
+ keep_alive(socket, timeout);  // Or a node that has vanished would keep its seat.
+ on_caller(std::move(socket)); });
     report_in(kFirstReport);
     deadline_.start(options.node_timeout, [this, limit = options.node_timeout] {
       end({.message = formatted("node {} of {} did not join within {}. Check what it printed, or "

@@ -41,7 +41,7 @@ std::optional<Value> master_of(const Environment& environment, const std::string
 
 Clues clues_of_starter(const Environment& environment) {
   // A worker of ringrun or torchrun has such variables too, but is no node.
-  if (variable(environment, "LOCAL_RANK")) return {};
+  if (variable(environment, "TORCHELASTIC_RUN_ID")) return {};
   if (count_sibling_tasks(environment) > 1) {
     return {.count = value_of(environment, "SLURM_STEP_NUM_TASKS"),
             .rank = value_of(environment, "SLURM_PROCID"),
@@ -69,7 +69,17 @@ Clues gather_clues(const Options& options, const Environment& environment) {
         "--nnodes joins launchers that something else starts, so it cannot go with -H, "
         "--hostfile, --mpi or --check");
   }
-  Clues clues = names_hosts || !is_own_job ? Clues{} : clues_of_starter(environment);
+  Clues clues = clues_of_starter(environment);
+  if (names_hosts || !is_own_job) {
+    const bool is_one_of_several_pods =
+        clues.count && clues.count->text != "1" && clues.slurm_step.empty();
+    if (is_one_of_several_pods && options.mode == Mode::kRun) {
+      throw UsageError(
+          "this is one of several pods, and with -H, --hostfile or --mpi each would run a job of "
+          "its own. Drop that flag, or unset PET_NNODES and WORLD_SIZE if that is meant");
+    }
+    clues = {};
+  }
   if (options.node_count) clues.count = {"--nnodes", std::to_string(*options.node_count)};
   if (options.node_rank) clues.rank = {"--node-rank", std::to_string(*options.node_rank)};
   if (!options.rendezvous.empty()) clues.address = {"--rendezvous", options.rendezvous};
@@ -126,7 +136,6 @@ void choose_venue(Membership& member, Clues clues, const Options& options,
   }
   member.venue = rendezvous::named_venue(*address, *secret);
   member.advice = "It must run with the same secret, and its port must be open to this node";
-  if (address->host == "localhost" || address->host == kLoopback) member.reach = Reach::kThisHost;
 }
 
 }  // namespace

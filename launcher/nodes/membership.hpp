@@ -18,7 +18,6 @@ struct Membership {
   bool is_srun_task = false;
   // Where node 0 waits for the others. The venue is null if there are none.
   std::unique_ptr<rendezvous::Venue> venue;
-  Reach reach = Reach::kAnyHost;
   std::string service;
   std::string advice;  // For when node 0 is not found.
 };

@@ -1,12 +1,11 @@
 #include "launcher/nodes/relay.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 
 #include <algorithm>
 #include <csignal>
 
 #include "common/io/channel.hpp"
+#include "launcher/nodes/keep_alive.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/login/carrier_process.hpp"
 #include "launcher/nodes/arrival.hpp"
@@ -23,18 +22,6 @@ constexpr Duration kLongestPause = 250ms;
 constexpr Duration kQuietWait = 3s;
 constexpr Duration kAgentStartLimit = 60s;
 
-// Heartbeats flow only while the agent runs. Before and after, the kernel watches over node 0.
-void keep_alive(const Fd& socket, Duration timeout) {
-  constexpr int kProbes = 5;
-  const int interval = std::clamp<int64_t>(timeout / 1s / (kProbes + 1), 1, INT16_MAX);
-  const auto set = [&](int level, int option, int value) {
-    ::setsockopt(socket.get(), level, option, &value, sizeof value);
-  };
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, interval);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, interval);
-  set(IPPROTO_TCP, TCP_KEEPCNT, kProbes);
-}
 
 PipedChild start_agent() {
   PipedChild agent = spawn_piped({kOwnImage, {"ringrun", "--agent"}});
@@ -83,6 +70,7 @@ class Relay {
   }
 
   void arrive(Fd socket) {
+    // Heartbeats flow only while the agent runs. Before and after, the kernel watches over node 0.
     keep_alive(socket, plan_.options.heartbeat_timeout);
     send_all(socket.get(),
              encode_frame(FromNode(NodeArrival{build_id(), member_.count, member_.rank, host_name(),

@@ -7,7 +7,7 @@
 namespace ringrun::launcher {
 namespace {
 
-// Whoever answers at the rendezvous address gets a proof, and can try guesses on it at leisure.
+// Whoever calls the rendezvous address gets a proof, and can try guesses on it at leisure.
 constexpr size_t kShortest = 16;
 constexpr size_t kFileLimit = 4 << 10;
 

@@ -73,8 +73,9 @@ constexpr std::array<Launcher, 6> kLaunchers{{
 }  // namespace
 
 bool is_under_mpirun(const Environment& environment) {
+  const bool has_pmi = variable(environment, "PMI_FD") || variable(environment, "PMI_PORT");
   return variable(environment, "OMPI_COMM_WORLD_RANK") ||
-         (variable(environment, "MPI_LOCALNRANKS") && !pmi_is_ringruns(environment));
+         (variable(environment, "MPI_LOCALNRANKS") && has_pmi && !pmi_is_ringruns(environment));
 }
 
 std::string slurm_step_name(const Environment& environment) {

@@ -216,7 +216,24 @@ def test_a_program_under_the_other_familys_mpirun_stops(local, built, mpirun, mp
     as_mpirun(local, mpirun)
     result = local.ringrun("--mpi -np 2", built(mpi))
     assert result.status != 0
+    assert "ringrun: mpirun " in result.stderr
     assert not places(result)
+
+
+def test_the_library_joins_where_a_wrapper_has_removed_pmi(local):
+    wrapper = "env", "-u", "PMI_FD", "-u", "PMI_RANK", "-u", "PMI_SIZE"
+    bench = "ringrun-bench", "-e", "8", "-n", "5", "--json"
+    assert json.loads(local.ringrun("-np 2", *wrapper, *bench).check().answers[0])["ranks"] == 2
+
+
+def test_inside_a_slurm_step_mpich_joins_and_open_mpi_stops(make_cluster, built):
+    head = make_cluster(2, slurm=True).head
+
+    def allocated(mpi):
+        return head.run("salloc", "-N2", "-n2", "ringrun", built(mpi), env=OVER_TCP)
+
+    assert places(allocated(SPANNING_MPICH).check()) == joined(1, 1)
+    assert_mentions(allocated(OPEN_MPIS[0]).messages, "Add --mpi")
 
 
 def test_a_job_under_mpirun_ends_as_any_other(local, built):

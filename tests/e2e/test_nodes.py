@@ -100,7 +100,7 @@ def test_the_end_of_any_launcher_ends_the_job(start, victim, number):
 
 
 def test_nodes_that_are_cut_off_from_each_other_both_end(pods, start):
-    jobs = [start(rank, "--heartbeat-timeout 1", *IDLE_WITH_DAEMON) for rank in (0, 1)]
+    jobs = [start(rank, "--heartbeat-timeout 3", *IDLE_WITH_DAEMON) for rank in (0, 1)]
     jobs[0].wait_for("up", 2)
     pods["node2"].firewall("input", "drop")
     pods["node2"].firewall("output", "drop")
@@ -111,12 +111,29 @@ def test_nodes_that_are_cut_off_from_each_other_both_end(pods, start):
 
 def test_a_node_that_never_comes_is_named_and_no_rank_runs(start):
     there = start(1, "", "echo", "ran", count=3)
-    stranger = start(2, "--start-timeout 1", "true", count=3, env={"RINGRUN_SECRET": "x" * 20})
-    first = start(0, "--start-timeout 1.5", "echo", "ran", count=3)
+    first = start(0, "--start-timeout 4", "echo", "ran", count=3)
     for job in first, there:
         assert_mentions(job.wait().check(COULD_NOT_START).stderr, "node 2 of 3 did not join")
     assert not first.wait().stdout
-    assert_mentions(stranger.wait().check(COULD_NOT_START).stderr, "node 0", "same secret")
+
+
+def test_a_node_with_another_secret_does_not_join(start):
+    first = start(0, "", "echo", "ran")
+    start(1, "", "true", env={"RINGRUN_SECRET": "x" * 20}).wait_for("something else answered")
+    assert first.running
+    assert not first.so_far().stdout
+
+
+def test_pods_never_run_separate_jobs(local):
+    pod = {"PET_NNODES": 2, "PET_NODE_RANK": 1, "MASTER_ADDR": "localhost", "MASTER_PORT": 1}
+    assert_mentions(local.ringrun("-H localhost", "true", env=pod).check(USAGE).stderr, "pods")
+    with_local_rank = local.ringrun("", "true", env={**pod, "LOCAL_RANK": 0})
+    assert_mentions(with_local_rank.check(USAGE).stderr, "RINGRUN_SECRET")
+
+
+def test_the_limit_on_ranks_holds_for_nodes(local):
+    flags = "--nnodes 65536 --node-rank 0 --slots-per-host 1000000 --dry-run"
+    assert_mentions(local.ringrun(flags, "true").check(USAGE).stderr, "over the limit")
 
 
 def test_a_wrong_node_is_turned_away_and_one_that_left_may_return(start):
@@ -193,6 +210,8 @@ def test_a_pytorchjobs_variables_fill_in_the_flags(pods, operator):
         if operator == "new":
             env |= {"PET_MASTER_ADDR": "node1", "PET_MASTER_PORT": 23456, "WORLD_SIZE": 4}
             env |= {"PET_NNODES": 2, "PET_NODE_RANK": rank, "PET_NPROC_PER_NODE": 2}
+        elif rank == 0:
+            env["MASTER_ADDR"] = "localhost"
         flags = "--slots-per-host 2" if operator == "old" else ""
         return pods.nodes[rank].launch(flags, *sh(PLACE), env=env)
 
