@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/format.hpp"
+#include "common/units.hpp"
 
 namespace ringrun::collector {
 namespace {
@@ -10,17 +11,6 @@ namespace {
 constexpr size_t kMostHostsShown = 16;
 
 size_t index_of(Via via) { return static_cast<size_t>(via); }
-
-std::string in_units(uint64_t bytes) {
-  if (bytes < 1000) return formatted("{} B", bytes);
-  auto value = static_cast<double>(bytes) / 1000;
-  std::string_view prefixes = "kMGTPE";
-  while (value >= 999.995) {
-    value /= 1000;
-    prefixes.remove_prefix(1);
-  }
-  return formatted("{:.2f} {}B", value, prefixes.front());
-}
 
 bool is_empty(const TrafficAccount::Bytes& bytes) { return bytes.payload + bytes.protocol == 0; }
 
@@ -66,8 +56,8 @@ std::string TrafficAccount::table() const {
   for (const auto& [name, host] : hosts_) width = std::max(width, name.size());
   width = std::max<size_t>(width + 7, 28);
   const auto row = [&](std::string_view name, const Bytes& bytes) {
-    return formatted("\n  {:{}} {:>10} {:>10}", name, width, in_units(bytes.payload),
-                     in_units(bytes.protocol));
+    return formatted("\n  {:{}} {:>10} {:>10}", name, width, readable_bytes(bytes.payload),
+                     readable_bytes(bytes.protocol));
   };
   std::string text = formatted("{}\n  {:{}} {:>10} {:>10} {:>10} {:>13}", title, "", width,
                                "payload", "protocol", "minimum", "sent/minimum");
@@ -79,7 +69,7 @@ std::string TrafficAccount::table() const {
     if (is_empty(total)) continue;
     text += row(name, total);
     if (via != Via::kNccl && is_complete() && minimum_.at(index) > 0) {
-      text += formatted(" {:>10} {:>13.3f}", in_units(minimum_.at(index)),
+      text += formatted(" {:>10} {:>13.3f}", readable_bytes(minimum_.at(index)),
                         static_cast<double>(total.payload + total.protocol) /
                             static_cast<double>(minimum_.at(index)));
     }

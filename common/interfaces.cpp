@@ -99,10 +99,14 @@ std::vector<Interface> list_interfaces(const std::vector<std::string>& names) {
   return interfaces;
 }
 
-std::string machine_identity() {
+std::string boot_identity() {
   const auto boot_id = read_file("/proc/sys/kernel/random/boot_id", 64);
   if (!boot_id) throw Error("cannot read /proc/sys/kernel/random/boot_id: {}", errno_text());
-  return formatted("{}/{}/{}", trimmed(*boot_id), namespace_id("/proc/self/ns/net"),
+  return std::string(trimmed(*boot_id));
+}
+
+std::string machine_identity() {
+  return formatted("{}/{}/{}", boot_identity(), namespace_id("/proc/self/ns/net"),
                    namespace_id("/proc/self/ns/pid"));
 }
 

@@ -18,6 +18,9 @@ struct Interface {
 // The addresses at which another host might reach this one. `names`, unless empty, restricts them.
 std::vector<Interface> list_interfaces(const std::vector<std::string>& names);
 
+// Equal for two processes exactly when they share a kernel.
+std::string boot_identity();
+
 // Equal for two processes exactly when they share a kernel, a loopback interface and process IDs.
 // Host names cannot tell that: they repeat, and one machine has many.
 std::string machine_identity();

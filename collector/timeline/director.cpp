@@ -1,6 +1,7 @@
 #include "collector/timeline/director.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "collector/timeline/timeline.hpp"
 #include "common/error.hpp"
@@ -65,8 +66,11 @@ bool Director::is_recording(LinkId link) const {
 }
 
 void Director::handle(LinkId link, const StartTimeline& start) {
-  auto entry = std::find_if(timelines_.begin() + 1, timelines_.end(),
-                            [&](const Entry& each) { return each.path == start.path; });
+  auto entry = std::find_if(timelines_.begin() + 1, timelines_.end(), [&](const Entry& each) {
+    std::error_code not_yet_made;
+    return each.path == start.path ||
+           std::filesystem::equivalent(each.path, start.path, not_yet_made);
+  });
   if (entry == timelines_.end()) {
     entry = timelines_.insert(entry, {start.path, std::make_shared<File>()});
   }
@@ -156,6 +160,8 @@ void Director::reconcile() {
     if (wanted == 0 && recorder.declined_period != period_) wanted = shared_timeline_;
     if (timelines_[wanted].is_truncated) wanted = 0;
     if (std::exchange(recorder.told, wanted) != wanted) {
+      // The clocks are followed only while recording, and may have drifted since.
+      if (wanted != 0) host_.send(link, Ping{now()});
       host_.send(link, Record{wanted, timelines_[wanted].mark_cycles});
     }
     settled = settled && recorder.recording == wanted;

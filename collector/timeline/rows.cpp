@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "collector/timeline/event_text.hpp"
+
 namespace ringrun::collector {
 namespace {
 
 constexpr size_t kMostNamedRows = 1000;
+constexpr int64_t kMostDelay = 1'000'000 / Ticks::kNanoseconds;
 
 }  // namespace
 
@@ -15,6 +18,8 @@ Rows::Spot Rows::place(const Subject& subject, int64_t start, int64_t end) {
   if (const auto found = rows.find(subject.name); found != rows.end()) {
     Row& row = found->second;
     const int64_t delay = std::max<int64_t>(0, row.end - start);
+    // More than a correction of the clock: long names that were cut to the same are in flight.
+    if (delay > kMostDelay) return place_in_shared_row(start, end);
     row.end = end + delay;
     return {row.tid, delay};
   }

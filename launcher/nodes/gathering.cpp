@@ -23,8 +23,10 @@ class Reception {
     result_.secret = member.venue->secret();
     door_.emplace(loop_, std::move(listening), Credentials{result_.secret, member.service},
                   [this, timeout = options.heartbeat_timeout](Fd socket) {
- keep_alive(socket, timeout);  // Or a node that has vanished would keep its seat.
- on_caller(std::move(socket)); });
+                    keep_alive(socket,
+                               timeout);  // Or a node that has vanished would keep its seat.
+                    on_caller(std::move(socket));
+                  });
     report_in(kFirstReport);
     deadline_.start(options.node_timeout, [this, limit = options.node_timeout] {
       end({.message = formatted("node {} of {} did not join within {}. Check what it printed, or "

@@ -1,14 +1,13 @@
 #include "launcher/nodes/relay.hpp"
 
-
 #include <algorithm>
 #include <csignal>
 
 #include "common/io/channel.hpp"
-#include "launcher/nodes/keep_alive.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/login/carrier_process.hpp"
 #include "launcher/nodes/arrival.hpp"
+#include "launcher/nodes/keep_alive.hpp"
 #include "launcher/nodes/shared_secret.hpp"
 #include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
@@ -21,7 +20,6 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestPause = 250ms;
 constexpr Duration kQuietWait = 3s;
 constexpr Duration kAgentStartLimit = 60s;
-
 
 PipedChild start_agent() {
   PipedChild agent = spawn_piped({kOwnImage, {"ringrun", "--agent"}});

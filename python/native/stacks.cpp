@@ -36,7 +36,7 @@ struct Source {
 
   std::mutex mutex;
   std::condition_variable changed;
-  enum class Gil : uint8_t { kFree, kAwaited, kHeld } gil = Gil::kFree;
+  enum class Gil : uint8_t { kFree, kStarting, kAwaited, kHeld } gil = Gil::kFree;
   bool is_dumping = false;
   bool is_withdrawn = false;
 };
@@ -46,8 +46,12 @@ Source* source = nullptr;
 
 // On a thread of its own, since a wait for the GIL cannot be given up.
 void hold_gil_while_dumping(Source& shared) {
-  const PyGILState_STATE before = PyGILState_Ensure();
   std::unique_lock lock(shared.mutex);
+  shared.gil = Source::Gil::kAwaited;
+  shared.changed.notify_all();
+  lock.unlock();
+  const PyGILState_STATE before = PyGILState_Ensure();
+  lock.lock();
   shared.gil = Source::Gil::kHeld;
   shared.changed.notify_all();
   shared.changed.wait(lock, [&] { return !shared.is_dumping; });
@@ -62,9 +66,11 @@ std::string dump_stacks(Source& shared) {
   if (shared.is_withdrawn || ftruncate(shared.file, 0) != 0) return "";
   if (shared.gil == Source::Gil::kFree) {
     std::thread(hold_gil_while_dumping, std::ref(shared)).detach();
-    shared.gil = Source::Gil::kAwaited;
+    shared.gil = Source::Gil::kStarting;
   }
   shared.is_dumping = true;
+  // On a busy host the thread may start late, which says nothing about the GIL.
+  shared.changed.wait(lock, [&] { return shared.gil != Source::Gil::kStarting; });
   shared.changed.wait_for(lock, kTimeForGil, [&] { return shared.gil == Source::Gil::kHeld; });
   lseek(shared.file, 0, SEEK_SET);
   shared.dump(shared.signal);

@@ -68,8 +68,9 @@ const Event* TraceFile::next() {
   if (first == '{') return parse_value() ? &parser_.event() : nullptr;
   if (first != ']') throw Error("it is no JSON object, as the events of a timeline are");
   ++next_;
-  closed_ = true;
-  if (!in_object_ && peek()) throw Error("more follows the array's end; give one timeline a file");
+  const std::optional<char> more = in_object_ ? std::nullopt : peek();
+  if (more == '[') throw Error("more follows the array's end; give one timeline a file");
+  closed_ = !more;  // A writer that extends the file leaves its old end there for a moment.
   return nullptr;
 }
 

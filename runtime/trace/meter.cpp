@@ -1,5 +1,7 @@
 #include "runtime/trace/meter.hpp"
 
+#include "common/least_traffic.hpp"
+
 namespace ringrun::trace {
 
 using runtime::Collective;
@@ -15,7 +17,9 @@ void Ledger::count_call(const runtime::Signature& call, runtime::Counts sent) {
   if (call.collective != Collective::kAlltoall) {
     const bool reduces_and_spreads =
         call.collective == Collective::kAllreduce || call.collective == Collective::kAdasum;
-    return passed_round_.add(call.count * width * (reduces_and_spreads ? 2 : 1));
+    const auto least = reduces_and_spreads ? least_allreduce_bytes : least_one_way_bytes;
+    // Each further party adds as much as the second, so a member accounts for that.
+    return passed_round_.add(least(call.count * width, 2));
   }
   for (uint32_t member = 0; member < sent.size(); ++member) {
     if (member == group_.all.me) continue;

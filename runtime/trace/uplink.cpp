@@ -7,6 +7,7 @@
 #include <array>
 #include <filesystem>
 
+#include "common/interfaces.hpp"
 #include "common/thread.hpp"
 #include "rendezvous/protocol.hpp"
 #include "runtime/trace/local_collector.hpp"
@@ -21,7 +22,8 @@ constexpr auto kConnectTime = std::chrono::seconds(5);
 
 std::string clock_identity() {
   std::error_code without_time_namespaces;
-  return std::filesystem::read_symlink("/proc/self/ns/time", without_time_namespaces);
+  return boot_identity() +
+         std::filesystem::read_symlink("/proc/self/ns/time", without_time_namespaces).string();
 }
 
 collector::Pong answer(collector::Ping ping) { return {ping.sent, collector::now()}; }

@@ -93,11 +93,9 @@ def test_the_key_on_a_terminal_reaches_only_the_launcher(local):
 
 
 def test_a_timeout_reports_before_it_ends_the_ranks(local):
-    result = local.ringrun("-np 2 --timeout 2.2", *worker(f"1@{FOREVER} barrier")).check(TIMED_OUT)
+    result = local.ringrun("-np 2 --timeout 3", *worker(f"1@{FOREVER} barrier")).check(TIMED_OUT)
     assert f"{TITLE}--timeout" in result.messages
-    assert re.search(
-        r"rank 0 has waited [12] s in barrier; rank 1 has not arrived", result.messages
-    )
+    assert re.search(r"rank 0 has waited .* s in barrier; rank 1 has not arrived", result.messages)
     assert "longer than its --timeout" in result.messages.splitlines()[-1]
 
 

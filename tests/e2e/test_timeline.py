@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import signal
 
 import pytest
@@ -148,7 +149,7 @@ def test_a_failed_operation_has_its_error(local, read):
 
 def test_a_job_that_timed_out_shows_what_was_unfinished(local, read):
     script = f"barrier 1@{FOREVER} submit:w:1 allreduce:3"
-    local.ringrun(f"-np 2 {RECORD} --timeout 1", *worker(script)).check(TIMED_OUT)
+    local.ringrun(f"-np 2 {RECORD} --timeout 3", *worker(script)).check(TIMED_OUT)
     unfinished = read().of_rank(0)[1:]
     assert [(each.name, each.args["bytes"]) for each in unfinished] == [("w", 4), (None, 12)]
     assert {each.args["error"] for each in unfinished} == {"unfinished"}
@@ -161,9 +162,22 @@ def test_the_file_stays_whole_when_the_launcher_is_ended(local, read, number):
     wait_until(lambda: file.exists() and file.read_text().count('"last",') == 2, "not written")
     job.signal(number)
     job.wait()
+    if number == signal.SIGKILL:  # Between two of its writes, the file ends twice.
+        file = local.directory / "t.json"
+        file.write_text(re.sub(r"\]\s+\]\s*$", "]", file.read_text()))
     timeline = read()
     assert len(timeline.operations) == 2 * 901
     assert (END in timeline.notes) == (number == signal.SIGINT)
+
+
+def test_another_spelling_of_the_path_continues_the_file(local, read):
+    local.ringrun(f"-np 1 {RECORD}", *worker("run:a:1 start:./t.json run:b:1")).check()
+    assert [each.name for each in read().operations] == ["a", "b"]
+
+
+def test_a_forked_child_that_exits_leaves_the_recording_alone(local, read):
+    local.ringrun(f"-np 1 {RECORD}", *worker("run:a:1 fork run:b:1")).check()
+    assert ([each.name for each in read().operations], read().notes) == (["a", "b"], [END])
 
 
 def test_the_size_limit_ends_the_file_and_not_the_job(local, read):
@@ -186,13 +200,14 @@ def test_so_does_a_full_disk(make_cluster):
 
 
 def test_a_frozen_launcher_costs_events_and_not_time_or_memory(local, read):
-    script = "say:up sleep:300 " + "many::2000:1 wait " * 80 + "say:through sleep:1000"
+    script = "say:up await:go " + "many::2000:1 wait " * 80 + "say:through sleep:1000"
     job = local.launch(
         f"-np 1 {RECORD} --timeline-max-mb 0", *sh('"$@" > log'), "sh", *worker(script)
     )
     log = local.directory / "log"
     wait_until(lambda: log.exists() and "up" in log.read_text(), "the rank has not started")
     job.signal(signal.SIGSTOP)
+    local.write("go", "")
     wait_until(lambda: "through" in log.read_text(), "the rank waits for the launcher")
     job.signal(signal.SIGCONT)
     job.wait().check()

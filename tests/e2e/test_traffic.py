@@ -49,8 +49,8 @@ def test_the_count_is_what_the_interfaces_carry(cluster, summary):
     counted = summary()["traffic"]["hosts"][1]
     assert (counted["host"], counted["tcp"]["payload"]) == ("node2", 20_000_000)
     assert 1 < (sent() - before) / 20_000_000 < 1.06  # Headers add 4.6% without offloading.
-    assert re.search(r"between hosts, by TCP +40.00 MB +\d+ B +40.00 MB +1.000", result.messages)
-    assert re.search(r"from node2 +20.00 MB", result.messages)
+    assert re.search(r"between hosts, by TCP +40.0 MB +\d+ B +40.0 MB +1.000", result.messages)
+    assert re.search(r"from node2 +20.0 MB", result.messages)
 
 
 def test_the_library_the_summary_and_the_timeline_agree(spread, summary, sandbox):

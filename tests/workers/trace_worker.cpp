@@ -2,6 +2,7 @@
 //
 // A command is a verb and its arguments, with colons between them. With "R@" before it, only rank R
 // runs it. Sizes are numbers of floats. A failed call ends the process with its status.
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -146,6 +147,16 @@ class Worker {
       {"say", [this] { say(words_.at(1)); }},
       {"copy", [this] { std::filesystem::copy_file(words_.at(1), words_.at(2)); }},
       {"sleep", [this] { std::this_thread::sleep_for(std::chrono::milliseconds(number(1))); }},
+      {"await",
+       [this] {
+         while (!std::filesystem::exists(words_.at(1)))
+           std::this_thread::sleep_for(std::chrono::milliseconds(5));
+       }},
+      {"fork",
+       [] {
+         if (fork() == 0) std::exit(0);
+         ::wait(nullptr);
+       }},
       {"raise", [this] { std::raise(static_cast<int>(number(1))); }},
       {"exit", [this] { std::exit(static_cast<int>(number(1))); }},
   };
