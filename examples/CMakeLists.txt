@@ -7,3 +7,6 @@ endif()
 
 add_executable(fit_line fit_line.cpp)
 target_link_libraries(fit_line PRIVATE ringrun::ringrun)
+
+add_executable(elastic_fit elastic_fit.cpp)
+target_link_libraries(elastic_fit PRIVATE ringrun::ringrun)

@@ -38,14 +38,23 @@ add_library(ringrun_launcher STATIC
   check/facts.cpp
   check/findings.cpp
   check/table.cpp
+  elastic/crew.cpp
+  elastic/discovery.cpp
+  elastic/elastic.cpp
+  elastic/generations.cpp
+  elastic/host_pool.cpp
   job/address_choice.cpp
   job/assignment.cpp
   job/job.cpp
   job/job_adapters.cpp
   job/job_alarms.cpp
+  job/job_elastic.cpp
+  job/job_hosts.cpp
+  job/job_restarts.cpp
   job/outcome.cpp
   job/placement.cpp
   job/plan.cpp
+  job/restarts.cpp
   job/slurm_steps.cpp
   job/startup.cpp
   job/verdict.cpp

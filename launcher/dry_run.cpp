@@ -1,6 +1,7 @@
 #include "launcher/dry_run.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/error.hpp"
 #include "launcher/job/placement.hpp"
@@ -21,7 +22,11 @@ std::string dry_run(const Options& options, const HostList& list) {
     slots.push_back(host.slots.count);
     width = std::max(width, host.name.size());
   }
-  const std::vector<HostIndex> host_of_rank = place_ranks(slots, options.rank_count);
+  std::vector<HostIndex> host_of_rank = place_ranks(slots, options.rank_count);
+  if (options.is_elastic()) {
+    const uint32_t total = std::accumulate(slots.begin(), slots.end(), 0U);
+    host_of_rank = place_ranks(slots, std::min(total, options.max_ranks.value_or(total)));
+  }
   const std::vector<rendezvous::Position> positions = rendezvous::positions(host_of_rank);
   if (options.json) return placement_json(list.hosts, host_of_rank, positions);
 

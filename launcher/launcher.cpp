@@ -7,6 +7,8 @@
 #include <cstdlib>
 
 #include "common/io/secure_socket.hpp"
+#include "launcher/elastic/discovery.hpp"
+#include "launcher/elastic/elastic.hpp"
 #include "launcher/job/job.hpp"
 #include "launcher/login/agent_link.hpp"
 #include "launcher/login/host_memory.hpp"
@@ -34,11 +36,12 @@ std::vector<int> handled_signals() {
 
 class Launcher final : public Effects {
  public:
-  Launcher(const Plan& plan, const Fd& summary, Reporting reporting)
-      : plan_(plan), reporting_(reporting), summary_(summary), hosts_(plan.hosts.size()) {}
+  Launcher(Plan plan, const Fd& summary, Reporting reporting)
+      : plan_(std::move(plan)), reporting_(reporting), summary_(summary) {}
 
   Outcome run() {
-    for (HostIndex host = 0; host < hosts_.size(); ++host) connect(host);
+    log_in();
+    if (plan_.options.discovery_script) start_discovery();
     after_event();
     loop_.run();
     return outcome_;
@@ -46,6 +49,10 @@ class Launcher final : public Effects {
 
   Clock::time_point now() override { return Clock::now() - time_suspended_; }
 
+  void connect(const PlannedHost& host) override {
+    plan_.hosts.push_back(host);
+    log_in();
+  }
   void send(HostIndex host, const ToAgent& message) override {
     if (hosts_[host].link) hosts_[host].link->send(message);
   }
@@ -61,30 +68,40 @@ class Launcher final : public Effects {
 
   Listening listen(Reach reach) override {
     const Options& options = plan_.options;
-    // Until there is a server, the only callers are probes, and their handshake is all they need.
-    listener_.emplace(loop_, listen_tcp(reach, options.ports),
-                      rendezvous::server_credentials(plan_.secret), [this](Fd caller) {
-                        if (server_) server_->serve(std::move(caller));
-                      });
+    // An elastic job's workers come back to the same port, whatever hosts it has by then.
+    if (options.is_elastic() && plan_.may_span_hosts()) reach = Reach::kAnyHost;
+    if (!listener_ || !options.is_elastic()) {
+      listener_.reset();
+      // Until there is a server, the only callers are probes, and their handshake is all they need.
+      listener_.emplace(loop_, listen_tcp(reach, options.ports),
+                        rendezvous::server_credentials(plan_.secret), [this](Fd caller) {
+                          if (server_) server_->serve(std::move(caller));
+                        });
+    }
     if (reach == Reach::kThisHost) return {listener_->port()};
     return {listener_->port(), list_interfaces(options.network_interfaces)};
   }
 
   void prepare_for_workers(const Arrangement& arrangement) override {
-    console_.open_logs(arrangement.host_of_rank.size());
-    server_.emplace(
-        loop_, arrangement.layout, arrangement.generation,
-        [this](uint32_t culprit) { job_.on_blame(culprit); },
-        [this](uint32_t culprit, const std::string& why) { job_.on_stall(culprit, why); },
-        &collector_);
-    if (plan_.pipe_stdin) {
-      stdin_.emplace(loop_, [this](std::string piece) {
-        if (::isatty(STDIN_FILENO) == 1 && piece.ends_with('\n')) console_.cursor_moved();
-        send(0, Input{std::move(piece)});
-      });
+    const bool is_elastic = plan_.options.is_elastic();
+    console_.finish_lines(std::nullopt);
+    console_.open_logs(arrangement.host_of_rank.size(), is_elastic ? 0 : arrangement.generation);
+    if (plan_.pipe_stdin && !(is_elastic && server_)) feed_stdin_to(arrangement.host_of_rank[0]);
+    if (server_) {
+      server_->begin_generation(arrangement.layout, arrangement.generation);
+    } else {
+      start_server(arrangement);
     }
     loop_.post([this] { memory_.save(); });
   }
+  void extend_logs(size_t rank_count) override { console_.open_logs(rank_count, 0); }
+
+  void admit(uint32_t worker, const rendezvous::Admit& admit) override {
+    server_->admit(worker, admit);
+  }
+  void dismiss(uint32_t worker) override { server_->dismiss(worker); }
+  void request_resize() override { server_->request_resize(); }
+  void finish_lines(uint32_t rank) override { console_.finish_lines(rank); }
 
   void announce_exit(uint32_t rank) override {
     console_.finish_lines(rank);
@@ -117,7 +134,58 @@ class Launcher final : public Effects {
     uint32_t credit = 0;  // Output that has been written, of which the agent has not yet heard.
   };
 
-  void connect(HostIndex host) {
+  // Wraps a method of the job's, or of its elastic part, as a callback.
+  template <class Target, class... Arguments>
+  std::function<void(Arguments...)> event(Target* target, void (Target::*method)(Arguments...)) {
+    if (target == nullptr) return nullptr;
+    return [this, target, method](Arguments... arguments) {
+      (target->*method)(arguments...);
+      after_event();
+    };
+  }
+
+  void start_server(const Arrangement& arrangement) {
+    server_ = std::make_unique<rendezvous::Server>(
+        loop_, arrangement.layout, arrangement.generation, event(&job_, &Job::on_blame),
+        event(&job_, &Job::on_stall), &collector_);
+    server_->take_petitions({event(&job_, &Job::on_abandon),
+                             event(job_.elastic(), &Elastic::on_application),
+                             event(job_.elastic(), &Elastic::on_commit)});
+  }
+
+  void start_discovery() {
+    discovery_.emplace(loop_, children_, plan_.options, Discovery::kInterval,
+                       Discovery::Callbacks{[this](const HostList& list) {
+                                              event(job_.elastic(),
+                                                    &Elastic::on_listed)(list.hosts);
+                                            },
+                                            [this](const std::string& fault) {
+                                              notice(fault + "; keeping the hosts as they are");
+                                            }});
+  }
+
+  // A restarted rank 0 reads on where the last one has left off.
+  void feed_stdin_to(HostIndex host) {
+    stdin_host_ = host;
+    if (stdin_has_ended_) return loop_.post([this] { send(stdin_host_, Input{}); });
+    if (stdin_) return stdin_->read_next();
+    stdin_.emplace(loop_, [this](std::string piece) {
+      if (::isatty(STDIN_FILENO) == 1 && piece.ends_with('\n')) console_.cursor_moved();
+      stdin_has_ended_ = piece.empty();
+      send(stdin_host_, Input{std::move(piece)});
+    });
+  }
+
+  // To the plan's hosts that are new.
+  void log_in() {
+    memory_.catch_up();
+    while (hosts_.size() < plan_.hosts.size()) {
+      hosts_.emplace_back();
+      log_in(hosts_.size() - 1);
+    }
+  }
+
+  void log_in(HostIndex host) {
     hosts_[host].link = std::make_unique<AgentLink>(
         logins_, plan_.hosts[host], memory_.hints(host).agent_path,
         AgentLink::Callbacks{[this, host](const std::string& agent_path) {
@@ -134,13 +202,16 @@ class Launcher final : public Effects {
   void receive(HostIndex host, FromAgent message) {
     job_.on_message(host, message);
     if (auto* output = std::get_if<Output>(&message)) {
+      output->rank = job_.label_of(output->rank);
       print(host, std::move(*output));
     } else if (const auto* data = std::get_if<TunnelData>(&message)) {
       tunnel(host).receive(*data);
     } else if (std::holds_alternative<InputTaken>(message) && stdin_) {
       stdin_->read_next();
     } else if (const auto* report = std::get_if<ProcessReport>(&message)) {
-      for (const auto& [rank, text] : report->by_rank) collector_.on_processes(rank, text);
+      for (const auto& [worker, text] : report->by_rank) {
+        if (const auto rank = job_.rank_of(worker)) collector_.on_processes(*rank, text);
+      }
     }
     after_event();
   }
@@ -225,6 +296,9 @@ class Launcher final : public Effects {
   // Keeps the timer in step with the job, and notices the job's end.
   void after_event() {
     if (job_.is_over()) return conclude();
+    if (const std::optional<Cause>& cause = job_.outcome().cause; cause && server_) {
+      server_->close_lobby(cause->message);
+    }
     const Clock::time_point alarm = job_.next_alarm();
     if (timer_.pending() && alarm == timer_set_for_) return;
     timer_set_for_ = alarm;
@@ -239,6 +313,7 @@ class Launcher final : public Effects {
     concluded_at_ = Clock::now();
     timer_.cancel();
     stdin_.reset();
+    discovery_.reset();
     outcome_ = job_.outcome();
     const std::optional<Cause>& cause = outcome_.cause;
     if (cause && (cause->kind == Cause::Kind::kSignal || cause->kind == Cause::Kind::kTimeout)) {
@@ -267,7 +342,7 @@ class Launcher final : public Effects {
   // The console's thread is stuck in a write, so there is no orderly way out.
   [[noreturn]] void abandon_output() const { std::_Exit(outcome_.status()); }
 
-  const Plan& plan_;
+  Plan plan_;
   Reporting reporting_;
   const Fd& summary_;
   std::vector<PipedChild> local_agents_ = fork_local_agents(plan_);
@@ -286,10 +361,13 @@ class Launcher final : public Effects {
   collector::Collector collector_{loop_,
                                   {[this](const std::string& text) { notice(text); },
                                    [this] { look_at_processes(); }, counts_traffic()}};
-  std::optional<rendezvous::Server> server_;
+  std::unique_ptr<rendezvous::Server> server_;
   std::optional<io::Listener> listener_;
-  std::vector<HostConnection> hosts_;
+  std::deque<HostConnection> hosts_;
+  std::optional<Discovery> discovery_;
   std::optional<StdinPump> stdin_;
+  HostIndex stdin_host_ = 0;
+  bool stdin_has_ended_ = false;
   size_t unwritten_outputs_ = 0;
 
   Clock::duration time_suspended_{};

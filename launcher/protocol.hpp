@@ -29,6 +29,9 @@ inline constexpr size_t kToAgentFrameLimit = 64 << 20;
 inline constexpr size_t kFromAgentFrameLimit = 1 << 20;
 
 // Start-up: Setup and Survey, then Probe and Routes unless the job is all local, then Start.
+//
+// In an elastic job, any number of Probes and Starts follow. There the agent's messages name a
+// worker by the number in its Assignment, and the launcher knows which rank that is now.
 
 struct Setup {
   Secret secret;
@@ -47,6 +50,8 @@ struct Setup {
   bool has_peers = false;
   bool count_gpus = false;
   bool reserve_master_port = false;
+  bool stays = false;  // When its workers are gone, until Stop or Release.
+  bool is_elastic = false;
   // Ports to keep for the workers' own servers; if it counts GPUs, at most one for each.
   uint32_t worker_ports = 0;
   // Slurm signals every process of a step itself, so the agent must not repeat its signals.
@@ -157,6 +162,21 @@ struct Stop {
   bool from_outside = false;
 };
 
+// Like Stop, but when no process is left the agent answers with a new Survey.
+struct Renew {};
+// No more workers will be started.
+struct Release {};
+
+// Signals one worker's process group.
+struct EndWorker {
+  uint32_t rank = 0;
+  int signal = 0;
+};
+
+// Asks for all output so far, which Drained follows.
+struct Drain {};
+struct Drained {};
+
 // Schedulers use these to warn of a job's end. They do not end it.
 inline bool is_warning(int signal) { return signal == SIGUSR1 || signal == SIGUSR2; }
 
@@ -217,12 +237,12 @@ struct Conclusion {
   std::string message;
 };
 
-using ToAgent =
-    std::variant<Setup, Probe, Start, Heartbeat, OutputCredit, Input, TunnelData, Forward, Pause,
-                 Stop, TimeQuery, StoreReply, Fenced, Conclusion, ProcessQuery>;
+using ToAgent = std::variant<Setup, Probe, Start, Heartbeat, OutputCredit, Input, TunnelData,
+                             Forward, Pause, Stop, TimeQuery, StoreReply, Fenced, Conclusion,
+                             ProcessQuery, Renew, Release, EndWorker, Drain>;
 using FromAgent = std::variant<Survey, Routes, Heartbeat, Output, InputTaken, TunnelData, Signalled,
                                Exited, Problem, Finished, TimeReport, Notice, StoreRequest, Fence,
-                               Aborted, ProcessReport>;
+                               Aborted, ProcessReport, Drained>;
 
 inline Duration unix_time() {
   return std::chrono::duration_cast<Duration>(std::chrono::system_clock::now().time_since_epoch());

@@ -31,7 +31,7 @@ bool is_outer_job_variable(std::string_view name) {
   if (name.starts_with("PMIX_MCA_")) return false;  // The user's settings.
   return matches_any(name, {"PMI_*", "PMIX_*", "OMPI_COMM_WORLD_*", "MPI_LOCALRANKID",
                             "MPI_LOCALNRANKS", "TORCHELASTIC_ERROR_FILE", "RINGRUN_PORT_RANGE",
-                            "RINGRUN_PMI_FD", "HOROVOD_GLOO_RENDEZVOUS_*"});
+                            "RINGRUN_PMI_FD", "RINGRUN_WORKER", "HOROVOD_GLOO_RENDEZVOUS_*"});
 }
 
 }  // namespace ringrun::launcher

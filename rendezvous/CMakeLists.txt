@@ -1,4 +1,4 @@
-add_library(ringrun_rendezvous STATIC client.cpp layout.cpp ticket.cpp)
+add_library(ringrun_rendezvous STATIC client.cpp layout.cpp lobby.cpp ticket.cpp)
 target_link_libraries(ringrun_rendezvous PUBLIC ringrun_common)
 
 add_library(ringrun_rendezvous_server STATIC registry.cpp server.cpp store.cpp)

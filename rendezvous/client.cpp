@@ -18,6 +18,12 @@ namespace {
 constexpr auto kConnectTimeout = std::chrono::seconds(60);
 // Under another launcher the server runs in rank 0, which may be the very rank that is frozen.
 constexpr auto kServerPatience = std::chrono::seconds(3);
+// The launcher must know at once who holds the state, and soon whether a newcomer gets anywhere.
+// Otherwise a rough idea will do, since Apply brings the exact number.
+constexpr uint64_t kPromptCommits = 4;
+constexpr auto kCommitInterval = std::chrono::seconds(1);
+
+}  // namespace
 
 Fd connect_to_server(const Ticket& ticket) {
   try {
@@ -31,8 +37,6 @@ Fd connect_to_server(const Ticket& ticket) {
                 to_string(ticket.server), error.what());
   }
 }
-
-}  // namespace
 
 class Client::Connection {
  public:
@@ -83,6 +87,20 @@ class Client::Connection {
     return std::move(replies_.extract(id).mapped());
   }
 
+  // Even in a round that has been aborted.
+  void await_receipt(uint32_t id) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kServerPatience, [&] { return replies_.contains(id); });
+    replies_.erase(id);
+  }
+
+  void report_commit(uint64_t commit) {
+    const Clock::time_point now = Clock::now();
+    if (++commits_ > kPromptCommits && now - commit_sent_at_.load() < kCommitInterval) return;
+    commit_sent_at_ = now;
+    send(Committed{ticket.worker.value_or(0), commit});
+  }
+
   void answer_with(Respondent respondent) {
     const std::scoped_lock lock(respondent_mutex_);
     respondent_ = std::move(respondent);
@@ -108,6 +126,7 @@ class Client::Connection {
   const Ticket ticket;
   uint32_t round = 0;
   std::vector<uint32_t> machine_of_rank;
+  std::atomic<bool> resize_pending = false;
 
  private:
   bool is_settled(uint32_t id) const { return abort_reason_ || replies_.contains(id); }
@@ -138,6 +157,8 @@ class Client::Connection {
           send(Answer{question->survey, respondent_ ? respondent_(question->text) : ""});
         } else if (std::holds_alternative<Summon>(message)) {
           if (callbacks_.on_summon) callbacks_.on_summon();
+        } else if (std::holds_alternative<Resize>(message)) {
+          resize_pending = true;
         }
       }
     } catch (const Error& error) {
@@ -160,6 +181,8 @@ class Client::Connection {
   FrameDecoder decoder_{kFrameLimit};
   std::mutex send_mutex_;
   std::atomic<uint32_t> next_id_ = 0;
+  std::atomic<uint64_t> commits_ = 0;
+  std::atomic<Clock::time_point> commit_sent_at_;
   std::mutex respondent_mutex_;
   Respondent respondent_;
 
@@ -212,6 +235,15 @@ std::string Client::report_stall(uint32_t culprit, std::string_view detail) {
   connection_->send(Stall{culprit, std::string(detail)});
   return connection_->await_abort().value_or(formatted("the job stalled {}", detail));
 }
+
+std::string Client::abandon(std::string_view reason) {
+  connection_->await_receipt(connection_->post(Abandon{.reason = std::string(reason)}));
+  return connection_->await_abort().value_or(formatted("the job was abandoned: {}", reason));
+}
+
+bool Client::resize_pending() const { return connection_->resize_pending; }
+
+void Client::report_commit(uint64_t commit) { connection_->report_commit(commit); }
 
 void Client::watch_all() { connection_->send(WatchAll{}); }
 

@@ -23,6 +23,9 @@ class Aborted : public Error {
   using Error::Error;
 };
 
+// An authenticated, blocking socket. Throws Error.
+Fd connect_to_server(const Ticket& ticket);
+
 // A worker's connection to the rendezvous server. Every method is thread-safe. One thread sleeps
 // on the socket and runs the callbacks, which must not call back into the client.
 //
@@ -73,6 +76,13 @@ class Client {
 
   // Like blame(), for a rank that is alive but has kept the others waiting too long.
   std::string report_stall(uint32_t culprit, std::string_view detail);
+
+  // Has the launcher end the job for good. Returns, once it has heard, the reason to report.
+  std::string abandon(std::string_view reason);
+
+  // These two are for elastic jobs, and wait for nothing.
+  bool resize_pending() const;
+  void report_commit(uint64_t commit);
 
   // From now on, on_departure covers every rank.
   void watch_all();

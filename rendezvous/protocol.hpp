@@ -67,8 +67,26 @@ struct Divert {
   uint32_t generation = 0;
 };
 
+// Ends the job for good. Answered by the Reply with its id, after the round's Abort.
+struct Abandon {
+  uint32_t id = 0;
+  std::string reason;
+};
+
+// In an elastic job, opens a connection that waits for Admit or Dismiss. The worker has left its
+// generation, if it had one.
+struct Apply {
+  uint32_t worker = 0;
+  std::optional<uint64_t> commit;
+  bool is_rejoining = false;
+};
+struct Committed {
+  uint32_t worker = 0;
+  uint64_t commit = 0;
+};
+
 using FromWorker = std::variant<Join, Put, Get, Locate, Blame, Stall, Survey, Answer, CloseSurvey,
-                                WatchAll, Divert>;
+                                WatchAll, Divert, Abandon, Apply, Committed>;
 
 struct Welcome {
   uint32_t round = 0;
@@ -96,6 +114,16 @@ struct Question {
 // Asks for a link to the collector.
 struct Summon {};
 
-using ToWorker = std::variant<Welcome, Reply, Departed, Abort, Question, Summon>;
+struct Admit {
+  uint32_t generation = 0;
+  uint32_t rank = 0;
+  Position position;
+};
+struct Dismiss {};
+// Asks the ranks to apply for the next generation, when it suits them.
+struct Resize {};
+
+using ToWorker =
+    std::variant<Welcome, Reply, Departed, Abort, Question, Summon, Admit, Dismiss, Resize>;
 
 }  // namespace ringrun::rendezvous

@@ -180,9 +180,23 @@ void Registry::handle(ConnectionId connection, const WatchAll& /*watch*/) {
   }
 }
 
-// The server takes those that it can use.
+void Registry::handle(ConnectionId connection, const Abandon& abandon) {
+  const uint32_t rank = seat_of(connection).rank;
+  abort(formatted("rank {} on {} abandoned the job: {}", rank, host_of(rank), abandon.reason));
+  send_(connection, Reply{abandon.id});
+}
+
+// Of these three, the server takes those that it can use.
 void Registry::handle(ConnectionId /*connection*/, const Divert& divert) {
   throw Error("there is no collector for generation {}", divert.generation);
+}
+
+void Registry::handle(ConnectionId /*connection*/, const Apply& /*apply*/) {
+  throw Error("this job is not elastic");
+}
+
+void Registry::handle(ConnectionId connection, const Committed& /*committed*/) {
+  handle(connection, Apply{});
 }
 
 void Registry::close_survey(Round& round) {

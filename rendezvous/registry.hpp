@@ -30,6 +30,7 @@ class Registry {
   void disconnect(ConnectionId connection);
   // Nothing unless it has joined.
   std::optional<uint32_t> rank_of(ConnectionId connection) const;
+  bool is_connected(uint32_t rank) const { return processes_[rank].connected; }
 
   // The rank's process has ended, whether or not it ever joined.
   void rank_exited(uint32_t rank);
@@ -82,7 +83,10 @@ class Registry {
   void handle(ConnectionId connection, const Answer& answer);
   void handle(ConnectionId connection, const CloseSurvey& close);
   void handle(ConnectionId connection, const WatchAll& watch);
+  void handle(ConnectionId connection, const Abandon& abandon);
   static void handle(ConnectionId connection, const Divert& divert);
+  static void handle(ConnectionId connection, const Apply& apply);
+  static void handle(ConnectionId connection, const Committed& committed);
 
   Round& open_round(uint32_t number);
   const Seat& seat_of(ConnectionId connection) const;

@@ -10,6 +10,7 @@ constexpr const char* kServer = "RINGRUN_RENDEZVOUS";
 constexpr const char* kSecret = "RINGRUN_SECRET";
 constexpr const char* kGeneration = "RINGRUN_GENERATION";
 constexpr const char* kRank = "RINGRUN_RANK";
+constexpr const char* kWorker = "RINGRUN_WORKER";
 constexpr const char* kPorts = "RINGRUN_PORT_RANGE";
 constexpr const char* kOwnPmi = "RINGRUN_PMI_FD";
 
@@ -28,18 +29,23 @@ void export_ticket(const Ticket& ticket, Environment& environment) {
   environment[kSecret] = to_hex(ticket.secret);
   environment[kGeneration] = std::to_string(ticket.generation);
   environment[kRank] = std::to_string(ticket.rank);
+  if (ticket.worker) environment[kWorker] = std::to_string(*ticket.worker);
   if (ticket.ports.first != 0) environment[kPorts] = to_string(ticket.ports);
 }
 
 std::optional<Ticket> import_ticket(const Environment& environment) {
   if (!variable(environment, kServer) && !variable(environment, kRank)) return std::nullopt;
-  return Ticket{
+  Ticket ticket{
       .server = required(environment, kServer, parse_endpoint),
       .secret = required(environment, kSecret, parse_secret),
       .generation = required(environment, kGeneration, parse_number<uint32_t>),
       .rank = required(environment, kRank, parse_number<uint32_t>),
       .ports = import_port_range(environment),
   };
+  if (variable(environment, kWorker)) {
+    ticket.worker = required(environment, kWorker, parse_number<uint32_t>);
+  }
+  return ticket;
 }
 
 PortRange import_port_range(const Environment& environment) {

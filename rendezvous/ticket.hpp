@@ -6,6 +6,7 @@
 #include "common/auth.hpp"
 #include "common/environment.hpp"
 #include "common/net.hpp"
+#include "rendezvous/layout.hpp"
 
 namespace ringrun::rendezvous {
 
@@ -16,6 +17,9 @@ struct Ticket {
   uint32_t generation = 0;
   uint32_t rank = 0;
   PortRange ports;
+  // In an elastic job the worker has a number of its own, and must ask for a generation and a rank.
+  std::optional<uint32_t> worker;
+  std::optional<Position> position;  // Comes with the answer.
 };
 
 void export_ticket(const Ticket& ticket, Environment& environment);

@@ -19,9 +19,13 @@ void join_job(ringrun_comm** world) {
   *world = nullptr;
   const Environment environment = current_environment();
   const engine::Settings settings = engine::read_settings(environment);
-  auto joined = std::make_unique<ringrun_comm>(rendezvous::find_ticket(environment), settings);
-  joined->communicator.job()->tracer().start_configured_timeline();
-  *world = joined.release();
+  std::optional<rendezvous::Ticket> ticket;
+  {
+    const Uninterruptible throughout;
+    ticket = rendezvous::find_ticket(environment);
+  }
+  *world = enter_job(ticket, settings);
+  if (*world == nullptr) throw Error("the job has no place for this worker any more");
 }
 
 void add_process_set(ringrun_comm& world, const int* ranks, size_t count, ringrun_comm** set) {
@@ -40,8 +44,8 @@ void add_process_set(ringrun_comm& world, const int* ranks, size_t count, ringru
   });
 }
 
-int position_of(const ringrun_comm* comm, uint32_t rendezvous::Position::*field) {
-  return comm == nullptr ? -1 : static_cast<int>(comm->communicator.group().position.*field);
+int position_of(const ringrun_comm* comm, uint32_t rendezvous::Position::* field) {
+  return comm == nullptr ? -1 : static_cast<int>(comm->position.*field);
 }
 
 }  // namespace
@@ -77,7 +81,6 @@ using ringrun::runtime::position_of;
 using ringrun::runtime::required;
 
 ringrun_status ringrun_init(ringrun_comm** world) {
-  const ringrun::Uninterruptible throughout;
   return guarded([&] { ringrun::runtime::join_job(world); });
 }
 

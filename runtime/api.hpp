@@ -14,16 +14,20 @@ struct ringrun_comm {  // NOLINT(readability-identifier-naming): named by the C 
                const ringrun::engine::Settings& settings)
       : settings(settings),
         communicator(ticket),
+        position(ticket && ticket->position ? *ticket->position : communicator.group().position),
         watchdog(std::make_shared<ringrun::engine::Watchdog>(communicator.job(), settings)) {}
   // Its latest process set.
   ringrun_comm(const ringrun_comm& world, std::vector<uint32_t> ranks)
       : settings(world.settings),
         communicator(world.communicator.job(), world.process_sets, std::move(ranks)),
+        position(communicator.group().position),
         watchdog(world.watchdog) {}
 
   ringrun::engine::Settings settings;
   uint32_t process_sets = 0;  // How many have been added.
   ringrun::runtime::Communicator communicator;
+  // As the program sees it. In an elastic job, local ranks need not follow the order of ranks.
+  ringrun::rendezvous::Position position;
   std::shared_ptr<ringrun::engine::Watchdog> watchdog;
   std::unique_ptr<ringrun::gpu::Backend> gpu = ringrun::gpu::make_backend(communicator);
   ringrun::engine::Engine engine{communicator, *gpu, *watchdog, settings.fusion_threshold};
@@ -43,6 +47,9 @@ ringrun_status guarded(Body body) noexcept {
     return report_current_exception();
   }
 }
+
+// In an elastic job, waits for the next generation, and gives null if there is no place in it.
+ringrun_comm* enter_job(std::optional<rendezvous::Ticket> ticket, const engine::Settings& settings);
 
 // Throws InvalidArgument for null.
 ringrun_comm& required(ringrun_comm* comm);

@@ -12,7 +12,8 @@ unsigned fork_depth() {
   return depth;
 }
 
-Job::Job(const std::optional<rendezvous::Ticket>& ticket) : forks_at_birth_(fork_depth()), tracer_(ticket) {
+Job::Job(const std::optional<rendezvous::Ticket>& ticket)
+    : forks_at_birth_(fork_depth()), tracer_(ticket) {
   if (!ticket) return;
   client_.emplace(*ticket,
                   rendezvous::Client::Callbacks{
@@ -32,6 +33,11 @@ void Job::abort(uint32_t culprit, std::string_view activity) {
 
 void Job::interrupt(std::string_view activity) {
   abort(rank(), formatted("{} ({})", activity, Interrupted().what()));
+}
+
+void Job::abandon(std::string_view reason) {
+  monitor_.record_abort(client_ ? client_->abandon(reason)
+                                : formatted("the job was abandoned: {}", reason));
 }
 
 }  // namespace ringrun::runtime

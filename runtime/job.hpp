@@ -23,6 +23,7 @@ class Job {
 
   uint32_t rank() const { return client_ ? client_->ticket().rank : 0; }
   const std::vector<uint32_t>& machine_of_rank() const { return machine_of_rank_; }
+  bool is_elastic() const { return client_ && client_->ticket().worker; }
   Monitor& monitor() { return monitor_; }
   trace::Tracer& tracer() { return tracer_; }
 
@@ -34,6 +35,8 @@ class Job {
   void abort(uint32_t culprit, std::string_view activity);
   // The same, because the program has interrupted this rank's `activity`.
   void interrupt(std::string_view activity);
+  // The same, and the launcher neither resets nor restarts it.
+  void abandon(std::string_view reason);
 
   // A forked child shares the parent's sockets but has none of its threads. It must neither use
   // nor destroy the job.

@@ -17,7 +17,9 @@
 #include "launcher/check/check.hpp"
 #include "launcher/check/facts.hpp"
 #include "launcher/dry_run.hpp"
+#include "launcher/elastic/discovery.hpp"
 #include "launcher/exit_status.hpp"
+#include "launcher/hosts/schedulers.hpp"
 #include "launcher/hosts/sources.hpp"
 #include "launcher/launcher.hpp"
 #include "launcher/login/host_memory.hpp"
@@ -62,6 +64,20 @@ void create_timeline(const Options& options, const Environment& environment) try
   if (path && *path != collector::kDynamicTimeline) collector::create_empty_timeline(*path);
 } catch (const Error& error) {
   throw UsageError("{}", error.what());
+}
+
+HostList find_hosts(const std::optional<Membership>& member, const Options& options,
+                    const Environment& environment) {
+  if (member && options.is_elastic()) {
+    throw UsageError(
+        "a job of one launcher on each node cannot change its nodes, so it excludes {}; "
+        "--max-restarts works",
+        kElasticFlags);
+  }
+  if (member) return presumed_nodes(*member);
+  if (!options.discovery_script) return resolve_hosts(options, environment);
+  refuse_sibling_launchers(environment);
+  return discover_hosts(options);
 }
 
 // A shell abandons its loop or script on Ctrl-C only if the command dies of the signal.
@@ -115,7 +131,7 @@ int run(const Arguments& arguments) {
   // Under mpirun, rank 0 writes it, perhaps on another host.
   if (writes_summary && options.controller != Controller::kMpi)
     create_timeline(options, environment);
-  const HostList hosts = member ? presumed_nodes(*member) : resolve_hosts(options, environment);
+  const HostList hosts = find_hosts(member, options, environment);
   for (const std::string& warning : hosts.warnings) say(warning);
   if (const auto notice = idle_gpu_notice(hosts, options, environment)) say(*notice);
   if (options.mode == Mode::kDryRun) return print(dry_run(options, hosts));

@@ -42,6 +42,7 @@ void PmiServer::receive(const Fenced& fenced) {
 }
 
 bool PmiServer::disconnect(uint32_t rank) {
+  if (!clients_.contains(rank)) return false;  // It came late to an elastic job.
   Client& client = clients_.at(rank);
   // An abort has no answer, so the rank may be gone before it is read.
   if (client.stream) client.stream->drain();

@@ -50,13 +50,11 @@ class Agent {
   // The parts that exist once Setup has arrived.
   struct Parts {
     Parts(io::Loop& loop, Children& children, const Setup& setup, const Workers::Report& report)
-        : router(loop, setup, report),
-          workers(loop, children, setup.output_window, report),
-          teardown(loop, workers.running(), setup.grace_period, report) {}
+        : router(loop, setup, report), workers(loop, children, setup.output_window, report) {}
 
     Router router;
     Workers workers;
-    Teardown teardown;
+    std::unique_ptr<Teardown> teardown;  // Each serves once.
   };
 
   void send(const FromAgent& message) {
@@ -83,43 +81,103 @@ class Agent {
     setup_ = std::move(setup);
     parts_ = std::make_unique<Parts>(loop_, children_, setup_,
                                      [this](FromAgent message) { on_report(std::move(message)); });
+    renew_teardown();
+    stays_ = setup_.stays;
+    if (setup_.is_elastic) parts_->workers.clean_up_after_failures();
     await_beat();
 
     environment_ = inherited_environment(current_environment(), setup_);
     environment_["PWD"] = enter_directory(setup_.directory, environment_);
     program_ = locate_program(setup_.program, environment_);
-    Survey survey = parts_->router.survey();
-    if (!setup_.count_gpus) return send_survey(std::move(survey), setup_.worker_ports);
+    if (!setup_.count_gpus) return survey();
     gpu_count_.emplace(loop_, children_,
                        SpawnRequest{kOwnImage, {"ringrun", "--count-gpus"}, &environment_},
-                       [this, survey](const std::optional<std::string>& output) mutable {
-                         survey.gpus = parse_number<uint32_t>(output.value_or("")).value_or(0);
-                         send_survey(survey, std::min(survey.gpus, setup_.worker_ports));
+                       [this](const std::optional<std::string>& output) {
+                         gpus_ = parse_number<uint32_t>(output.value_or("")).value_or(0);
+                         attempt([this] { survey(); });
                        });
   }
 
-  void send_survey(Survey survey, uint32_t worker_ports) {
-    attempt([&] {
-      survey.worker_ports = parts_->router.reserve_worker_ports(worker_ports);
-      send(survey);
-    });
+  void survey() {
+    Survey survey = parts_->router.survey();
+    survey.gpus = gpus_;
+    survey.worker_ports = parts_->router.reserve_worker_ports(
+        setup_.count_gpus ? std::min(gpus_, setup_.worker_ports) : setup_.worker_ports);
+    send(survey);
+  }
+
+  void renew_teardown() {
+    parts_->teardown =
+        std::make_unique<Teardown>(loop_, parts_->workers.running(), setup_.grace_period,
+                                   [this](FromAgent message) { on_report(std::move(message)); });
   }
 
   void handle(const Probe& probe) { parts_->router.probe(probe); }
 
   void handle(const Start& start) {
-    parts_->router.stop_answering_probes();
-    const Environment shared = host_environment(std::move(environment_), setup_, start);
-    Adapters& adapters =
-        adapters_.emplace(loop_, start, [this](const FromAgent& message) { send(message); });
+    if (!setup_.is_elastic) parts_->router.stop_answering_probes();
+    parts_->workers.forget_the_dead();
+    const Environment shared = host_environment(environment_, setup_, start);
+    // Only those who start a generation together can meet through the adapters.
+    const bool is_late = adapters_.has_value();
+    if (!is_late) {
+      adapters_.emplace(loop_, start, [this](const FromAgent& message) { send(message); });
+    }
     for (const Assignment& worker : start.workers) {
       Environment environment = shared;
       overlay(environment, worker.identity);
       SpawnRequest request{program_, setup_.arguments, &environment};
-      const Fd connection = adapters.equip(worker.rank, environment, request);
-      parts_->workers.start(worker.rank, std::move(request), start.pipe_stdin && worker.rank == 0);
-      if (!std::exchange(has_started_, true)) children_.when_none_left([this] { finish(); });
+      if (is_late) {
+        start_late(worker.rank, std::move(request));
+        continue;
+      }
+      const Fd connection = adapters_->equip(worker.rank, environment, request);
+      start_worker(worker.rank, std::move(request), start.pipe_stdin && worker.rank == 0);
     }
+  }
+
+  void start_worker(uint32_t rank, SpawnRequest request, bool pipe_stdin) {
+    parts_->workers.start(rank, std::move(request), pipe_stdin);
+    if (!std::exchange(is_busy_, true)) children_.when_none_left([this] { on_none_left(); });
+  }
+
+  // A Problem would cost the host its other workers.
+  void start_late(uint32_t rank, SpawnRequest request) try {
+    start_worker(rank, std::move(request), false);
+  } catch (const Error& error) {
+    send(Exited{.rank = rank,
+                .termination = {.code = kNotExecutableStatus},
+                .last_errors = {error.what()}});
+  }
+
+  void on_none_left() {
+    is_busy_ = false;
+    if (!stays_) return finish();
+    renew_teardown();
+    if (is_renewing_) attempt([this] { handle(Renew{}); });
+  }
+
+  void handle(Renew /*renew*/) {
+    is_renewing_ = is_busy_;
+    if (is_busy_) return parts_->teardown->stop(SIGTERM);
+    release_exits();
+    parts_->workers.drain();
+    adapters_.reset();
+    parts_->router.reset();
+    survey();
+  }
+
+  void handle(Release /*release*/) {
+    const bool has_put_off_sweep = std::exchange(stays_, false) && setup_.is_elastic;
+    if (!is_busy_) return finish();
+    if (has_put_off_sweep && parts_->workers.all_exited()) parts_->teardown->sweep();
+  }
+
+  void handle(EndWorker end) { parts_->workers.signal_group(end.rank, end.signal); }
+
+  void handle(Drain /*drain*/) {
+    parts_->workers.drain();
+    send(Drained{});
   }
 
   void handle(Heartbeat /*heartbeat*/) {}
@@ -139,7 +197,7 @@ class Agent {
   }
 
   void handle(Forward forward) {
-    parts_->teardown.be_patient();
+    parts_->teardown->be_patient();
     relay(forward.signal, [this, forward](bool already_delivered) {
       if (!already_delivered) parts_->workers.signal(forward.signal);
     });
@@ -147,15 +205,16 @@ class Agent {
 
   void handle(Pause pause) {
     paused_ = pause.paused;
-    parts_->teardown.pause(paused_);
+    parts_->teardown->pause(paused_);
     signal_descendants(paused_ ? SIGSTOP : SIGCONT);
   }
 
   void handle(Stop stop) {
-    if (!has_started_) return finish();
-    if (!stop.from_outside) return parts_->teardown.stop(stop.signal);
+    handle(Release{});
+    if (!is_busy_) return;
+    if (!stop.from_outside) return parts_->teardown->stop(stop.signal);
     relay(stop.signal, [this, stop](bool already_delivered) {
-      parts_->teardown.stop(already_delivered ? 0 : stop.signal);
+      parts_->teardown->stop(already_delivered ? 0 : stop.signal);
     });
   }
 
@@ -178,14 +237,17 @@ class Agent {
 
   void report_signal(int signal) {
     if (!parts_) return lose_launcher();
-    parts_->teardown.be_patient();
+    parts_->teardown->be_patient();
     send(Signalled{signal});
   }
 
   void on_report(FromAgent message) {
     auto* exited = std::get_if<Exited>(&message);
     if (exited != nullptr && adapters_) adapters_->on_exit(*exited);
-    if (exited != nullptr && parts_->workers.all_exited()) parts_->teardown.sweep();
+    // A sweep would also catch the workers that an elastic job starts next.
+    if (exited != nullptr && parts_->workers.all_exited() && !(setup_.is_elastic && stays_)) {
+      parts_->teardown->sweep();
+    }
     if (exited != nullptr && setup_.scheduler_signals_workers &&
         exited->termination.shell_status() != 0) {
       held_exits_.push_back(std::move(message));
@@ -219,7 +281,7 @@ class Agent {
     channel_.reset();
     const Fd nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
     for (int standard = 0; standard < 3; ++standard) ::dup2(nowhere.get(), standard);
-    if (!has_started_ || is_done_) return loop_.stop();
+    if (!is_busy_) return loop_.stop();
     parts_->workers.return_credit(SIZE_MAX);
     if (paused_) handle(Pause{false});
     handle(Stop{SIGTERM, /*from_outside=*/true});
@@ -228,7 +290,7 @@ class Agent {
   void finish() {
     is_done_ = true;
     if (!channel_) return loop_.stop();
-    if (!held_exits_.empty()) return;
+    if (!held_exits_.empty() || std::exchange(has_said_finished_, true)) return;
     parts_->workers.drain();
     send(Finished{});
     channel_->stream().when_flushed([this] { loop_.stop(); });
@@ -254,9 +316,13 @@ class Agent {
 
   std::vector<FromAgent> held_exits_;
   io::Timer hold_{loop_};
-  bool has_started_ = false;
+  uint32_t gpus_ = 0;
+  bool is_busy_ = false;  // Some process of the job is left.
+  bool stays_ = false;
+  bool is_renewing_ = false;
   bool paused_ = false;
   bool is_done_ = false;
+  bool has_said_finished_ = false;
 };
 
 }  // namespace

@@ -32,6 +32,14 @@ Router::Router(io::Loop& loop, const Setup& setup, Report report)
       unreserved_(setup.ports),
       tunnel_(loop, report_) {}
 
+void Router::reset() {
+  reserved_.clear();
+  unreserved_ = setup_.ports;
+  probe_listener_.reset();
+  launcher_race_.reset();
+  peer_race_.reset();
+}
+
 Survey Router::survey() {
   Survey survey{.machine = machine_identity()};
   if (setup_.has_peers) {
@@ -66,6 +74,7 @@ uint16_t Router::reserve() {
 }
 
 void Router::probe(const Probe& probe) {
+  races_running_ = 0;
   const auto store_in = [this, port = probe.launcher.port](std::vector<Attempt>& result) {
     ++races_running_;
     return [this, port, &result](std::vector<Attempt> attempts) {
@@ -82,9 +91,11 @@ void Router::conclude(uint16_t launcher_port) {
   const std::vector<std::string> addresses = confirmed(routes_.to_launcher);
   routes_.tunnelled = addresses.empty();
   if (routes_.tunnelled) {
-    tunnel_listener_.emplace(loop_, listen_tcp(Reach::kThisHost, {}),
-                             rendezvous::server_credentials(setup_.secret),
-                             [this](Fd worker) { tunnel_.open(std::move(worker)); });
+    if (!tunnel_listener_) {
+      tunnel_listener_.emplace(loop_, listen_tcp(Reach::kThisHost, {}),
+                               rendezvous::server_credentials(setup_.secret),
+                               [this](Fd worker) { tunnel_.open(std::move(worker)); });
+    }
     routes_.rendezvous = {std::string(kLoopback), tunnel_listener_->port()};
   } else {
     routes_.rendezvous = {addresses.front(), launcher_port};

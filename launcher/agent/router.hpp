@@ -19,6 +19,9 @@ class Router {
 
   Router(io::Loop& loop, const Setup& setup, Report report);
 
+  // Closes what the last survey and probe have opened, except the tunnel.
+  void reset();
+
   // These two open the job's ports on this host and describe them. They throw Error.
   Survey survey();
   std::vector<uint16_t> reserve_worker_ports(uint32_t count);

@@ -31,9 +31,13 @@ void Workers::start(uint32_t rank, SpawnRequest request, bool pipe_stdin) {
   running_.insert(worker.process);
   // A pipe's end says nothing about the worker: a child may hold it open, or the worker close it.
   worker.out.read([this, &worker](auto bytes) { relay(worker, StreamName::kStdout, bytes); },
-                  [] {});
+                  [&worker] { --worker.open_pipes; });
   worker.err.read([this, &worker](auto bytes) { relay(worker, StreamName::kStderr, bytes); },
-                  [] {});
+                  [&worker] { --worker.open_pipes; });
+  if (paused_) {
+    worker.out.pause_reading();
+    worker.err.pause_reading();
+  }
   if (pipe_stdin) stdin_.emplace(loop_, std::move(in.write_end));
 }
 
@@ -49,6 +53,17 @@ ProcessReport Workers::describe() const {
 
 void Workers::signal(int signal) {
   for (const pid_t process : running_) ::kill(process, signal);
+}
+
+void Workers::signal_group(uint32_t rank, int signal) {
+  for (const Worker& worker : workers_) {
+    if (worker.rank == rank && worker.process != 0) ::kill(-worker.process, signal);
+  }
+}
+
+void Workers::forget_the_dead() {
+  workers_.remove_if(
+      [](const Worker& worker) { return worker.process == 0 && worker.open_pipes == 0; });
 }
 
 void Workers::feed_stdin(const std::string& bytes) {
@@ -79,10 +94,13 @@ void Workers::relay(Worker& worker, StreamName stream, std::string_view bytes) {
 }
 
 void Workers::on_exit(Worker& worker, const Reaped& reaped) {
-  running_.erase(worker.process);
+  const pid_t process = std::exchange(worker.process, 0);
+  running_.erase(process);
   worker.out.drain();
   worker.err.drain();
   const int status = reaped.termination.shell_status();
+  // Its helpers may hold the GPU or the memory that its replacement needs.
+  if (cleans_up_ && status != 0) ::kill(-process, SIGKILL);
   report_(Exited{
       .rank = worker.rank,
       .termination = reaped.termination,

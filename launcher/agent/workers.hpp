@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <functional>
+#include <list>
 #include <optional>
 #include <set>
 
@@ -31,10 +31,15 @@ class Workers {
 
   // Reaches the workers alone: a helper process would die of a signal that it does not expect.
   void signal(int signal);
+  void signal_group(uint32_t rank, int signal);
+  // From now on, a worker that fails takes its process group with it.
+  void clean_up_after_failures() { cleans_up_ = true; }
   void feed_stdin(const std::string& bytes);
   void return_credit(size_t cost);
   // Reports what the pipes hold, whatever the window.
   void drain();
+  // Closes the pipes of workers that are long gone.
+  void forget_the_dead();
   void forget_old_oom_kills() { oom_.forget_old_kills(); }
 
  private:
@@ -44,7 +49,8 @@ class Workers {
     io::Stream err;
     Clock::time_point started;
     Tail errors;
-    pid_t process = 0;
+    pid_t process = 0;  // While it runs.
+    int open_pipes = 2;
   };
 
   void relay(Worker& worker, StreamName stream, std::string_view bytes);
@@ -54,7 +60,7 @@ class Workers {
   io::Loop& loop_;
   Children& children_;
   Report report_;
-  std::deque<Worker> workers_;
+  std::list<Worker> workers_;
   std::set<pid_t> running_;
   std::optional<io::Stream> stdin_;
   OomWatch oom_;
@@ -62,6 +68,7 @@ class Workers {
   size_t window_;
   size_t unwritten_ = 0;
   bool paused_ = false;
+  bool cleans_up_ = false;
 };
 
 }  // namespace ringrun::launcher

@@ -25,7 +25,7 @@ struct Host {
   std::string directory;
 };
 
-enum class HostSource : uint8_t { kDefault, kFlag, kFile, kSlurm, kPbs, kLsf, kNodes };
+enum class HostSource : uint8_t { kDefault, kFlag, kFile, kSlurm, kPbs, kLsf, kNodes, kScript };
 
 // Each host stands once, in order of first mention.
 struct HostList {

@@ -155,9 +155,12 @@ std::string read_line(std::string_view line, size_t number, Roster& roster) {
 }  // namespace
 
 Roster read_hostfile(const std::string& path) {
-  const std::string content = read_input_file("hostfile", path, kMaxHostfileBytes);
+  return read_host_lines(read_input_file("hostfile", path, kMaxHostfileBytes), path);
+}
+
+Roster read_host_lines(std::string_view content, std::string_view name) {
   if (content.find('\0') != std::string::npos) {
-    throw UsageError("{}: the file is UTF-16 or not text; save it as UTF-8", path);
+    throw UsageError("{}: the file is UTF-16 or not text; save it as UTF-8", name);
   }
   constexpr size_t kMaxWarnings = 5;
   size_t warnings = 0;
@@ -168,7 +171,7 @@ Roster read_hostfile(const std::string& path) {
     rest.remove_prefix(line.size());
     rest.remove_prefix(rest.starts_with("\r\n") ? 2 : std::min<size_t>(rest.size(), 1));
     if (line.empty()) continue;
-    const std::string place = formatted("{}:{}", path, number);
+    const std::string place = formatted("{}:{}", name, number);
     const std::string ignored = reading(place, [&] { return read_line(line, number, roster); });
     if (!ignored.empty() && ++warnings <= kMaxWarnings) {
       roster.warn(formatted("{}: ignored: {}", place, ignored));

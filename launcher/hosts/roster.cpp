@@ -1,5 +1,7 @@
 #include "launcher/hosts/roster.hpp"
 
+#include <algorithm>
+
 #include "launcher/hosts/ranges.hpp"
 
 namespace ringrun::launcher {
@@ -56,13 +58,19 @@ void Roster::add(const std::vector<std::string>& names, const HostSettings& sett
   }
 }
 
+bool Roster::has_slots() const {
+  return std::any_of(members_.begin(), members_.end(),
+                     [](const Member& member) { return member.host.slots.count > 0; });
+}
+
 HostList Roster::finish(HostSource source, std::optional<Slots> slots_per_host) && {
   HostList list{.source = source, .warnings = std::move(warnings_)};
   uint64_t total = 0;
   for (Member& member : members_) {
     if (member.host.slots.count == 0) continue;
-    // A flag overrides a file or a scheduler, but not a count on the same command line.
-    const bool keeps_count = source == HostSource::kFlag && member.counted;
+    // A flag overrides a file or a scheduler, but not a count that was given for this very job.
+    const bool keeps_count =
+        (source == HostSource::kFlag || source == HostSource::kScript) && member.counted;
     if (slots_per_host && !keeps_count) member.host.slots = *slots_per_host;
     total += member.host.slots.count;
     list.hosts.push_back(std::move(member.host));

@@ -19,6 +19,8 @@ class Roster {
   void add(const std::vector<std::string>& names, const HostSettings& settings, size_t line = 0);
   void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
 
+  bool has_slots() const;
+
   // Applies --slots-per-host and drops the hosts that were given no slots. Throws UsageError.
   HostList finish(HostSource source, std::optional<Slots> slots_per_host) &&;
 

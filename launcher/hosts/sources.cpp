@@ -29,7 +29,9 @@ HostList resolve_hosts(const Options& options, const Environment& environment) {
   // ignores the scheduler, commonly ask for one task and several GPUs.
   if (list.hosts.size() == 1 && !options.slots_per_host) {
     uint32_t& count = list.hosts.front().slots.count;
-    count = std::max(count, options.rank_count.value_or(1));
+    const uint32_t fewest = options.fewest_ranks();
+    const uint32_t usual = options.is_elastic() ? options.max_ranks.value_or(fewest) : 1;
+    count = std::max(count, options.rank_count.value_or(usual));
   }
   return list;
 }

@@ -1,5 +1,6 @@
 #include "launcher/job/assignment.hpp"
 
+#include <algorithm>
 #include <initializer_list>
 
 #include "common/format.hpp"
@@ -59,7 +60,7 @@ void add_pmi_variables(Environment& variables, const Seat& seat) {
 Environment host_defaults(const Options& options, const Seat& seat) {
   // The first two are torchrun's. Every rank would otherwise start a thread on every core.
   Environment defaults{{"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"}};
-  if (seat.position.local_size > 1) defaults["OMP_NUM_THREADS"] = "1";
+  if (seat.position.local_size > 1) defaults.emplace("OMP_NUM_THREADS", "1");
   if (seat.size == 1) return defaults;
   if (options.serve_pmi) defaults.merge(open_mpi_guard());
   if (!options.tf_config) defaults.merge(tensorflow_guard());
@@ -75,7 +76,8 @@ Environment job_variables(const Plan& plan, const Arrangement& arrangement) {
       {"ROLE_NAME", "default"},
       {"TORCHELASTIC_RUN_ID", digest(to_hex(plan.secret))},
       {"TORCHELASTIC_RESTART_COUNT", std::to_string(arrangement.generation)},
-      {"TORCHELASTIC_MAX_RESTARTS", "0"},
+      {"RINGRUN_RESTART_COUNT", std::to_string(arrangement.generation)},
+      {"TORCHELASTIC_MAX_RESTARTS", std::to_string(plan.options.max_restarts)},
       // Rank 0 serves torch's store. With True, every rank would wait for the launcher to.
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},
   };
@@ -100,34 +102,62 @@ Start job_start(const Plan& plan, const Arrangement& arrangement) {
   return start;
 }
 
+// `worker` is what the agent calls it: its rank, unless it is late.
+void add_worker(Start& start, const Plan& plan, const Arrangement& arrangement, HostIndex host,
+                const Seat& seat, uint32_t worker) {
+  const Arrangement::Site& site = arrangement.sites.at(host);
+  Environment identity = rank_variables(seat);
+  if (start.workers.empty()) {
+    start.interface = site.interface;
+    start.defaults = host_defaults(plan.options, seat);
+  }
+  // Horovod on Gloo groups its local ranks by this name, so there a machine must have only one.
+  identity["HOROVOD_HOSTNAME"] =
+      start.serve_gloo ? arrangement.layout.machines[seat.machine].name : plan.hosts[host].name;
+  if (start.pmi) add_pmi_variables(identity, seat);
+  if (plan.in_slurm_job) rewrite_slurm_task(identity, seat);
+  rendezvous::Ticket ticket{site.rendezvous, plan.secret, arrangement.generation, seat.rank,
+                            plan.options.ports};
+  if (plan.options.is_elastic()) ticket.worker = worker;
+  rendezvous::export_ticket(ticket, identity);
+  start.workers.push_back({worker, std::move(identity)});
+}
+
 }  // namespace
 
-std::vector<Start> make_starts(const Plan& plan, const Arrangement& arrangement) {
+Starts make_starts(const Plan& plan, const Arrangement& arrangement) {
   // mpirun would pass its own variables on to every rank.
-  if (plan.runs_mpirun) return {{.workers = {Assignment{}}, .pipe_stdin = plan.pipe_stdin}};
-  std::vector<Start> starts(arrangement.sites.size(), job_start(plan, arrangement));
-
+  if (plan.runs_mpirun) return {{0, {.workers = {Assignment{}}, .pipe_stdin = plan.pipe_stdin}}};
+  const Start common = job_start(plan, arrangement);
   const rendezvous::Layout& layout = arrangement.layout;
   const auto positions = rendezvous::positions(layout.machine_of_rank);
+  Starts starts;
   for (uint32_t rank = 0; rank < positions.size(); ++rank) {
     const HostIndex host = arrangement.host_of_rank[rank];
     const Seat seat{rank, positions.size(), layout.machine_of_rank[rank], layout.machines.size(),
                     positions[rank]};
-    Environment identity = rank_variables(seat);
-    Start& start = starts[host];
-    if (start.workers.empty()) {
-      start.interface = arrangement.sites[host].interface;
-      start.defaults = host_defaults(plan.options, seat);
-    }
-    // Horovod on Gloo groups its local ranks by this name, so there a machine must have only one.
-    identity["HOROVOD_HOSTNAME"] =
-        start.serve_gloo ? layout.machines[seat.machine].name : plan.hosts[host].name;
-    if (start.pmi) add_pmi_variables(identity, seat);
-    if (plan.in_slurm_job) rewrite_slurm_task(identity, seat);
-    rendezvous::export_ticket({arrangement.sites[host].rendezvous, plan.secret,
-                               arrangement.generation, rank, plan.options.ports},
-                              identity);
-    start.workers.push_back({rank, std::move(identity)});
+    add_worker(starts.try_emplace(host, common).first->second, plan, arrangement, host, seat, rank);
+  }
+  return starts;
+}
+
+Starts make_late_starts(const Plan& plan, const Arrangement& expected,
+                        const std::vector<LateWorker>& workers) {
+  Start common = job_start(plan, expected);
+  common.pmi.reset();
+  common.serve_gloo = false;
+  const rendezvous::Layout& layout = expected.layout;
+  const auto positions = rendezvous::positions(layout.machine_of_rank);
+  Starts starts;
+  for (const LateWorker& worker : workers) {
+    const HostIndex host = expected.host_of_rank[worker.index];
+    Seat seat{worker.rank, std::max<size_t>(positions.size(), worker.rank + 1),
+              layout.machine_of_rank[worker.index], layout.machines.size(),
+              positions[worker.index]};
+    seat.position.local_rank = worker.local_rank;
+    seat.position.local_size = std::max(seat.position.local_size, worker.local_rank + 1);
+    add_worker(starts.try_emplace(host, common).first->second, plan, expected, host, seat,
+               worker.id);
   }
   return starts;
 }

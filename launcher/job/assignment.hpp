@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -18,13 +19,26 @@ struct Arrangement {
 
   std::vector<HostIndex> host_of_rank;
   rendezvous::Layout layout;
-  std::vector<Site> sites;  // By host. Hosts that get no rank come last, and are left out.
+  std::map<HostIndex, Site> sites;  // Of the hosts that get a rank.
   Endpoint master;
   std::vector<Endpoint> tf_workers;  // By rank, with --tf-config.
   uint32_t generation = 0;
 };
 
+using Starts = std::map<HostIndex, Start>;
+
 // Each host's Start, with the variables that tell its workers who they are.
-std::vector<Start> make_starts(const Plan& plan, const Arrangement& arrangement);
+Starts make_starts(const Plan& plan, const Arrangement& arrangement);
+
+// A worker for an elastic job that is already running.
+struct LateWorker {
+  uint32_t id = 0;
+  uint32_t rank = 0;
+  uint32_t local_rank = 0;
+  size_t index = 0;  // In the arrangement that the job is heading for.
+};
+
+Starts make_late_starts(const Plan& plan, const Arrangement& expected,
+                        const std::vector<LateWorker>& workers);
 
 }  // namespace ringrun::launcher

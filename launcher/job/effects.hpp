@@ -7,6 +7,7 @@
 #include "cache/hints.hpp"
 #include "launcher/job/assignment.hpp"
 #include "launcher/protocol.hpp"
+#include "rendezvous/protocol.hpp"
 
 namespace ringrun::launcher {
 
@@ -23,6 +24,8 @@ class Effects {
   // Stands still while the job is suspended.
   virtual Clock::time_point now() = 0;
 
+  // Adds the host to the plan's, and logs in.
+  virtual void connect(const PlannedHost& host) = 0;
   virtual void send(HostIndex host, const ToAgent& message) = 0;
   // Cuts the connection. Nothing more is heard of the host.
   virtual void disconnect(HostIndex host) = 0;
@@ -32,9 +35,17 @@ class Effects {
   virtual cache::RouteHints route_hints(HostIndex host) = 0;
   virtual void remember(HostIndex host, const cache::RouteHints& hints) = 0;
 
-  // These two throw Error.
+  // These three throw Error.
   virtual Listening listen(Reach reach) = 0;
+  // Begins a generation.
   virtual void prepare_for_workers(const Arrangement& arrangement) = 0;
+  virtual void extend_logs(size_t rank_count) = 0;
+
+  // For an elastic job's workers.
+  virtual void admit(uint32_t worker, const rendezvous::Admit& admit) = 0;
+  virtual void dismiss(uint32_t worker) = 0;
+  virtual void request_resize() = 0;
+  virtual void finish_lines(uint32_t rank) = 0;
 
   virtual void announce_exit(uint32_t rank) = 0;
   virtual void abort_collectives(const std::string& reason) = 0;

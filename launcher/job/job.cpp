@@ -4,14 +4,15 @@
 #include <csignal>
 
 #include "common/error.hpp"
+#include "launcher/elastic/elastic.hpp"
 
 namespace ringrun::launcher {
 namespace {
 
 using namespace std::chrono_literals;
 
-// Time for an agent to kill its workers and say so.
-constexpr Duration kKillAllowance = 3s;
+// Time for a rank that has abandoned the job to say why, and to exit with a status of its own.
+constexpr Duration kWaitAfterAbandon = 5s;
 
 }  // namespace
 
@@ -20,14 +21,25 @@ Job::Job(const Plan& plan, Effects& effects)
       effects_(effects),
       hosts_(plan.hosts.size()),
       open_hosts_(hosts_.size()),
-      startup_(plan, effects, outcome_),
-      verdict_(plan, outcome_.ranks),
-      began_(effects.now()) {
-  set_alarm(Alarm::kBeat, Pulse::interval(plan.options.heartbeat_timeout));
+      restarts_(plan, *this),
+      verdict_(std::make_unique<Verdict>(plan, outcome_.ranks)),
+      began_(effects.now()),
+      last_output_(began_) {
+  const Options& options = plan.options;
+  set_alarm(Alarm::kBeat, Pulse::interval(options.heartbeat_timeout));
+  if (options.timeout) set_alarm(Alarm::kTimeout, *options.timeout);
+  if (options.is_elastic()) {
+    elastic_ = std::make_unique<Elastic>(plan, effects, static_cast<Fleet&>(*this), outcome_);
+    if (options.idle_timeout) set_alarm(Alarm::kIdle, *options.idle_timeout);
+    return;
+  }
+  startup_ =
+      std::make_unique<Startup>(plan, effects, outcome_, restarts_.lineup(), options.rank_count);
   set_alarm(Alarm::kStatus, kStatusInterval);
-  set_alarm(Alarm::kStart, plan.options.start_timeout);
-  if (plan.options.timeout) set_alarm(Alarm::kTimeout, *plan.options.timeout);
+  set_alarm(Alarm::kStart, options.start_timeout);
 }
+
+Job::~Job() = default;
 
 void Job::on_connected(HostIndex host) {
   hosts_[host].link = Link::kConnected;
@@ -36,8 +48,13 @@ void Job::on_connected(HostIndex host) {
 
 void Job::on_message(HostIndex host, const FromAgent& message) {
   hosts_[host].pulse.hear();
+  if (hosts_[host].is_let_go && !std::holds_alternative<Finished>(message)) return;
+  attempt([&] { std::visit([&](const auto& body) { handle(host, body); }, message); });
+}
+
+void Job::attempt(const std::function<void()>& step) {
   try {
-    std::visit([&](const auto& body) { handle(host, body); }, message);
+    step();
   } catch (const UsageError& error) {
     fail({.status = kUsageStatus, .message = error.what()});
   } catch (const Error& error) {
@@ -49,15 +66,15 @@ void Job::on_closed(HostIndex host, const std::string& reason) {
   const Link link = hosts_[host].link;
   const std::vector<std::string> evidence = effects_.login_messages(host);
   close(host);
-  if (link == Link::kFinished) return;
+  if (link == Link::kFinished || hosts_[host].is_let_go) return;
   const bool was_up = link == Link::kConnected;
   const std::string message =
       formatted("{} {}: {}", was_up ? "lost" : "cannot start on", plan_.hosts[host].name, reason);
   if (outcome_.cause && was_up && !outcome_.ranks.empty()) effects_.notice(message);
-  fail({.kind = was_up ? Cause::Kind::kLostHost : Cause::Kind::kStart,
-        .message = message,
-        .host = host,
-        .evidence = evidence});
+  fail_on(host, {.kind = was_up ? Cause::Kind::kLostHost : Cause::Kind::kStart,
+                 .message = message,
+                 .host = host,
+                 .evidence = evidence});
 }
 
 void Job::on_signal(int signal) {
@@ -66,77 +83,107 @@ void Job::on_signal(int signal) {
   } else if (signal == SIGQUIT) {
     report_hang_on_request();
   } else if (is_warning(signal) && !outcome_.ranks.empty()) {
-    verdict_.on_warning(signal, effects_.now());
+    verdict_->on_warning(signal, effects_.now());
     broadcast(Forward{signal});
   } else {
     end_from_outside(signal, std::nullopt);
   }
 }
 
-void Job::on_blame(uint32_t culprit) { verdict_.on_blame(culprit, effects_.now()); }
+void Job::on_blame(uint32_t culprit) { on_stall(culprit, ""); }
 
 void Job::on_stall(uint32_t culprit, const std::string& reason) {
-  verdict_.on_blame(culprit, effects_.now(), reason);
+  if (elastic_) return elastic_->on_blame(culprit, reason);
+  verdict_->on_blame(culprit, effects_.now(), reason);
+}
+
+void Job::on_abandon(uint32_t rank, const std::string& reason) {
+  const HostIndex host = outcome_.ranks.at(rank).host;
+  const std::string message =
+      formatted("rank {} on {} abandoned the job: {}", rank, plan_.hosts[host].name, reason);
+  if (!settle({Cause::Kind::kRank, 1, message, host, rank})) return;
+  is_abandoned_ = true;
+  set_alarm(Alarm::kStop, outcome_.ranks[rank].exit ? 0s : kWaitAfterAbandon);
 }
 
 void Job::on_output_written() { last_output_ = effects_.now(); }
 
 void Job::fail(Cause cause) {
-  if (settle(std::move(cause))) stop({SIGTERM});
+  if (!recover(cause) && settle(std::move(cause))) stop({SIGTERM});
+}
+
+void Job::fail_on(HostIndex host, Cause cause) {
+  if (elastic_ && !outcome_.cause) return elastic_->on_host_failure(host, cause);
+  fail(std::move(cause));
 }
 
 void Job::handle(HostIndex host, const Survey& survey) {
   if (outcome_.cause) return;
-  startup_.on_survey(host, survey);
+  hosts_[host].has_surveyed = true;
+  if (elastic_) return elastic_->on_survey(host, survey);
+  restarts_.on_survey(host, survey);
+  startup_->on_survey(host, survey);
   start_ranks_if_ready();
 }
 
 void Job::handle(HostIndex host, const Routes& routes) {
-  if (outcome_.cause) return;
-  startup_.on_routes(host, routes);
+  // It may answer a probe from before a restart.
+  if (outcome_.cause || !hosts_[host].has_surveyed) return;
+  if (elastic_) return elastic_->on_routes(host, routes);
+  startup_->on_routes(host, routes);
   start_ranks_if_ready();
 }
 
 void Job::handle(HostIndex host, const Exited& exit) {
+  if (elastic_) return end_worker(host, exit);
   check_ownership(host, exit.rank);
-  outcome_.ranks[exit.rank].exit = exit;
-  // A rank that aborts through an adapter is the cause before its last lines are known.
-  if (outcome_.cause && outcome_.cause->rank == exit.rank)
-    outcome_.cause->evidence = exit.last_errors;
-  // Only the cause's lines are shown, and the verdict needs no others' once there is one.
-  if (outcome_.cause) outcome_.ranks[exit.rank].exit->last_errors = {};
+  record_exit(host, exit);
   --hosts_[host].running_ranks;
-  effects_.verbose(describe(exit, plan_.hosts[host].name));
-  verdict_.on_exit(exit, effects_.now());
-  seek_verdict();
-  check_for_desertion(exit);
+  if (!is_restarting()) {
+    verdict_->on_exit(exit, effects_.now());
+    seek_verdict();
+    check_for_desertion(exit);
+  }
   effects_.announce_exit(exit.rank);
-  if (++exited_ranks_ < outcome_.ranks.size() || is_stopping_) return;
-  // Only what the ranks left behind remains. It may first linger, and then has its grace period.
-  alarms_.erase(Alarm::kTimeout);
-  alarms_.erase(Alarm::kIdle);
-  set_alarm(Alarm::kGiveUp, 2 * (plan_.options.grace_period + kKillAllowance));
+  if (++exited_ranks_ == outcome_.ranks.size() && !is_stopping_ && !is_restarting()) release();
+}
+
+void Job::record_exit(HostIndex host, const Exited& exit) {
+  std::optional<Exited>& record = outcome_.ranks[exit.rank].exit;
+  record = exit;
+  effects_.verbose(describe(exit, plan_.hosts[host].name));
+  if (outcome_.cause && outcome_.cause->rank == exit.rank) {
+    // A rank that aborts or abandons the job is the cause before its last lines are known.
+    outcome_.cause->evidence = exit.last_errors;
+    if (is_abandoned_ && !is_stopping_) {
+      outcome_.cause->status = std::max(exit.termination.shell_status(), 1);
+      stop({SIGTERM});
+    }
+  }
+  // Only the cause's lines are shown, and the verdict needs no others' once there is one.
+  if (outcome_.cause || is_restarting()) record->last_errors = {};
 }
 
 void Job::handle(HostIndex host, const Problem& problem) {
-  fail({.status = problem.status,
-        .message = formatted("cannot start on {}: {}", plan_.hosts[host].name, problem.message),
-        .host = host});
+  fail_on(host,
+          {.status = problem.status,
+           .message = formatted("cannot start on {}: {}", plan_.hosts[host].name, problem.message),
+           .host = host});
 }
 
 void Job::handle(HostIndex host, Signalled signalled) {
   if (signalled.signal == SIGQUIT) {
     report_hang_on_request();
   } else if (is_warning(signalled.signal)) {
-    verdict_.on_warning(signalled.signal, effects_.now());
-  } else {
+    verdict_->on_warning(signalled.signal, effects_.now());
+  } else if (!lose_signalled_host(host, signalled.signal)) {
     end_from_outside(signalled.signal, host);
   }
 }
 
 void Job::handle(HostIndex host, Finished /*finished*/) {
   hosts_[host].link = Link::kFinished;
-  if (hosts_[host].running_ranks > 0 && !outcome_.cause) {
+  if (hosts_[host].running_ranks > 0 && !outcome_.cause && !hosts_[host].is_let_go) {
     throw Error("the agent on {} has ended without the status of every rank",
                 plan_.hosts[host].name);
   }
@@ -155,11 +202,14 @@ void Job::check_ownership(HostIndex host, uint32_t rank) const {
 }
 
 void Job::start_ranks_if_ready() {
-  const std::optional<Arrangement>& arrangement = startup_.arrangement();
+  std::optional<Arrangement> arrangement = startup_->arrangement();
   if (!arrangement) return;
   alarms_.erase(Alarm::kStart);
   alarms_.erase(Alarm::kStatus);
   effects_.status("");
+  if (outcome_.cause || alarms_.contains(Alarm::kRestart)) return;
+  if (is_restarting()) forget_attempt();
+  arrangement->generation = restarts_.count();
   effects_.prepare_for_workers(*arrangement);
   store_ = rendezvous::Store(arrangement->host_of_rank.size());
 
@@ -167,22 +217,27 @@ void Job::start_ranks_if_ready() {
     outcome_.ranks.push_back({host});
     ++hosts_[host].running_ranks;
   }
-  const std::vector<Start> starts = make_starts(plan_, *arrangement);
-  for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    effects_.send(host, host < starts.size() ? ToAgent(starts[host]) : Stop{SIGTERM});
+  const Starts starts = make_starts(plan_, *arrangement);
+  for (const HostIndex host : restarts_.lineup()) {
+    if (starts.contains(host)) {
+      effects_.send(host, starts.at(host));
+    } else if (!plan_.keeps_agents()) {
+      effects_.send(host, Stop{SIGTERM});
+    }
   }
-  last_output_ = effects_.now();
+  attempt_began_ = last_output_ = effects_.now();
   if (plan_.options.idle_timeout) set_alarm(Alarm::kIdle, *plan_.options.idle_timeout);
 }
 
 void Job::seek_verdict() {
   if (outcome_.cause) return;
-  std::optional<Cause> cause = verdict_.cause(effects_.now());
+  std::optional<Cause> cause = verdict_->cause(effects_.now());
   if (!cause) {
-    if (const auto deadline = verdict_.deadline()) alarms_[Alarm::kVerdict] = *deadline;
+    if (const auto deadline = verdict_->deadline()) alarms_[Alarm::kVerdict] = *deadline;
   } else if (cause->kind == Cause::Kind::kSignal) {
     // The others have had the same warning, and may be saving. Another signal could spoil that.
     settle(std::move(*cause));
+    if (elastic_) release();
     set_alarm(Alarm::kStop, plan_.options.grace_period);
   } else {
     fail(std::move(*cause));
@@ -207,33 +262,6 @@ bool Job::settle(Cause cause) {
   if (cause.rank || cause.host) effects_.abort_collectives(cause.message);
   outcome_.cause = std::move(cause);
   return true;
-}
-
-void Job::stop(Stop order) {
-  is_stopping_ = true;
-  for (const Alarm moot : {Alarm::kStart, Alarm::kVerdict, Alarm::kStop}) alarms_.erase(moot);
-  broadcast(order);
-  for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    if (hosts_[host].link == Link::kLoggingIn) close(host);
-  }
-  const bool has_grace = order.signal != SIGKILL && !outcome_.ranks.empty();
-  set_alarm(Alarm::kGiveUp, (has_grace ? plan_.options.grace_period : 0s) + kKillAllowance);
-  set_alarm(Alarm::kStatus, kStatusInterval);
-}
-
-void Job::close(HostIndex host) {
-  if (std::exchange(hosts_[host].link, Link::kClosed) == Link::kClosed) return;
-  effects_.disconnect(host);
-  if (--open_hosts_ > 0) return;
-  if (!outcome_.cause) outcome_.cause = verdict_.cause(Clock::time_point::max());
-  outcome_.run_time = std::chrono::duration_cast<Duration>(effects_.now() - began_);
-  alarms_.clear();
-}
-
-void Job::broadcast(const ToAgent& message) {
-  for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    if (hosts_[host].link == Link::kConnected) effects_.send(host, message);
-  }
 }
 
 }  // namespace ringrun::launcher

@@ -17,10 +17,12 @@ constexpr std::string_view kNoMpiAdvice =
 }  // namespace
 
 void Job::handle(HostIndex host, const StoreRequest& request) {
+  note_use_of_adapter();
   effects_.send(host, store_.serve(request));
 }
 
 void Job::handle(HostIndex host, const Fence& fence) {
+  note_use_of_adapter();
   check_ownership(host, fence.rank);
   const std::vector<Fenced> parts = store_.enter(fence);
   for (const Fenced& part : parts) broadcast(part);
@@ -35,6 +37,7 @@ void Job::handle(HostIndex host, const Fence& fence) {
 }
 
 void Job::handle(HostIndex host, const Aborted& aborted) {
+  note_use_of_adapter();
   check_ownership(host, aborted.rank);
   fail_for(aborted.rank, aborted.status, aborted.deed);
 }
@@ -46,7 +49,7 @@ void Job::check_for_desertion(const Exited& exit) {
              formatted("exited with status 0 while others wait for it in MPI. {}", kNoMpiAdvice));
   } else if (exit.skipped_mpi_finalize && !deserter_) {
     deserter_ = exit.rank;
-    verdict_.on_blame(exit.rank, effects_.now());
+    verdict_->on_blame(exit.rank, effects_.now());
     set_alarm(Alarm::kDesertion, kWaitAfterDesertion);
   }
 }

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "common/format.hpp"
+#include "launcher/elastic/elastic.hpp"
 #include "launcher/job/job.hpp"
 
 namespace ringrun::launcher {
@@ -10,13 +11,16 @@ namespace ringrun::launcher {
 void Job::set_alarm(Alarm alarm, Duration delay) { alarms_[alarm] = effects_.now() + delay; }
 
 Clock::time_point Job::next_alarm() const {
-  auto earliest = Clock::time_point::max();
+  auto earliest = elastic_ && !is_over() ? elastic_->review_due() : Clock::time_point::max();
   for (const auto& [alarm, time] : alarms_) earliest = std::min(earliest, time);
   return earliest;
 }
 
 void Job::on_time() {
   const auto now = effects_.now();
+  if (elastic_ && !is_over() && elastic_->review_due() <= now) {
+    attempt([this] { elastic_->review(); });
+  }
   const auto is_due = [now](const auto& entry) { return entry.second <= now; };
   for (auto due = alarms_.begin(); !is_over();) {
     due = std::find_if(alarms_.begin(), alarms_.end(), is_due);
@@ -49,6 +53,8 @@ void Job::ring(Alarm alarm) {
       return report_open_fence();
     case Alarm::kDesertion:
       return end_for_desertion();
+    case Alarm::kRestart:
+      return attempt([this] { start_ranks_if_ready(); });
   }
 }
 
@@ -68,7 +74,8 @@ void Job::beat() {
 std::vector<std::string> Job::awaited_hosts() const {
   std::vector<std::string> names;
   for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    if (is_stopping_ ? hosts_[host].link == Link::kConnected : startup_.is_waiting_for(host)) {
+    if (is_stopping_ || !startup_ ? hosts_[host].link == Link::kConnected
+                                  : startup_->is_waiting_for(host)) {
       names.push_back(plan_.hosts[host].name);
     }
   }
@@ -86,19 +93,25 @@ void Job::show_status() {
   }
   const auto waited = std::chrono::duration_cast<std::chrono::seconds>(effects_.now() - began_);
   effects_.status(formatted("waiting for {} of {} hosts to {} ({}): {}", names.size(),
-                            hosts_.size(), startup_.phase(), in_seconds(waited), abridged(names)));
+                            hosts_.size(), startup_->phase(), in_seconds(waited), abridged(names)));
 }
 
 void Job::time_out_start() {
+  std::vector<HostIndex> late;
+  for (HostIndex host = 0; host < hosts_.size(); ++host) {
+    if (startup_->is_waiting_for(host)) late.push_back(host);
+  }
+  if (is_restarting()) {
+    for (const HostIndex host : late) {
+      on_closed(host, "it was not ready for the restart within --grace-period and --start-timeout");
+    }
+    return;
+  }
   Cause cause{.message = formatted(
                   "{} did not {} within the --start-timeout of {}. Check that with plain ssh, or "
                   "allow more time",
-                  abridged(awaited_hosts()), startup_.phase(),
+                  abridged(awaited_hosts()), startup_->phase(),
                   in_seconds(plan_.options.start_timeout))};
-  std::vector<HostIndex> late;
-  for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    if (startup_.is_waiting_for(host)) late.push_back(host);
-  }
   cause.host = late.at(0);
   cause.evidence = effects_.login_messages(late[0]);
   fail(std::move(cause));
@@ -107,8 +120,10 @@ void Job::time_out_start() {
 
 void Job::check_idleness() {
   const Duration limit = plan_.options.idle_timeout.value_or(Duration());
-  // Ranks that wait for a slow reader are not idle.
-  if (effects_.output_is_pending()) last_output_ = effects_.now();
+  // Ranks that wait for a slow reader, or for the next generation, are not idle.
+  if (effects_.output_is_pending() || (elastic_ && !elastic_->awaited().empty())) {
+    last_output_ = effects_.now();
+  }
   if (effects_.now() < last_output_ + limit) {
     alarms_[Alarm::kIdle] = last_output_ + limit;
     return;
@@ -129,11 +144,12 @@ void Job::on_hang_reported() {
 }
 
 void Job::report_hang_on_request() {
+  if (elastic_ && !elastic_->awaited().empty()) effects_.notice(elastic_->awaited());
   if (!outcome_.ranks.empty()) {
     effects_.report_hang("request");
-  } else if (!is_stopping_) {
+  } else if (startup_ && !is_stopping_) {
     effects_.notice(formatted("no rank has started: waiting for {} to {}",
-                              abridged(awaited_hosts()), startup_.phase()));
+                              abridged(awaited_hosts()), startup_->phase()));
   }
 }
 

@@ -31,9 +31,16 @@ struct RankRecord {
   std::optional<Exited> exit;  // Nothing if its host was lost first.
 };
 
+// An attempt before a restart, or the time between two resets of an elastic job.
+struct PastGeneration {
+  std::optional<Cause> cause;  // Nothing if it ended without a failure.
+  std::vector<RankRecord> ranks;
+};
+
 struct Outcome {
   std::optional<Cause> cause;
   std::vector<RankRecord> ranks;  // Empty if none was started.
+  std::vector<PastGeneration> earlier;
   Duration run_time{};
   // What the network probe found, by host: the link for data, or why there is none.
   std::vector<Interface> links;

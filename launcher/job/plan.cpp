@@ -70,7 +70,36 @@ uint32_t Plan::output_window() const {
   return std::clamp<size_t>((size_t{16} << 20) / hosts.size(), 64 << 10, 1 << 20);
 }
 
+bool Plan::may_span_hosts() const {
+  if (options.is_elastic()) return options.discovery_script || spares.size() > 1;
+  return hosts.size() + spares.size() > 1;
+}
+
+PlannedHost plan_host(const Plan& plan, const Host& listed) {
+  PlannedHost host{listed, choose_carrier(listed, plan.options, plan.allocated)};
+  if (host.carrier == Carrier::kSrun) host.gpu_flag = plan.allocated.at(host.name);
+  if (host.port == 0) host.port = plan.options.ssh_port;
+  if (host.identity_file.empty()) host.identity_file = plan.options.ssh_identity_file;
+  host.directory = host.directory.empty() ? plan.directory : full_directory(host.directory);
+  return host;
+}
+
+uint32_t slots_on(const PlannedHost& host, const Survey& survey) {
+  if (!host.slots.per_gpu) return host.slots.count;
+  if (survey.gpus > 0) return survey.gpus;
+  throw Error(
+      "{} has `gpu` for its slots, but shows no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES "
+      "there, or give a number of slots",
+      host.name);
+}
+
 Plan make_plan(Options options, const HostList& list, Environment environment) {
+  if (options.mode == Mode::kCheck) {
+    if (options.is_elastic()) options.rank_count.reset();  // Any host may come to be used.
+    options.min_ranks.reset();
+    options.discovery_script.reset();
+    options.max_restarts = 0;
+  }
   Plan plan{.options = std::move(options),
             .environment = std::move(environment),
             .machine = machine_identity(),
@@ -81,19 +110,23 @@ Plan make_plan(Options options, const HostList& list, Environment environment) {
   if (!plan.options.command.empty()) plan.program = pin_program(plan.options.command[0], plan);
 
   const bool has_nodes = list.source == HostSource::kNodes;
-  std::map<std::string, std::string> allocated;
-  if (!has_nodes) allocated = slurm_nodes(plan.environment);
-  if (!allocated.empty()) plan.srun_environment = srun_environment(plan.environment);
-  const std::string directory = full_directory(plan.options.directory);
-  const size_t needed = count_needed_hosts(list.hosts, plan.options.rank_count);
-  for (size_t index = 0; index < needed; ++index) {
-    PlannedHost host{list.hosts[index], index == 0 ? Carrier::kLocal : Carrier::kNode};
-    if (!has_nodes) host.carrier = choose_carrier(host, plan.options, allocated);
-    if (host.carrier == Carrier::kSrun) host.gpu_flag = allocated.at(host.name);
-    if (host.port == 0) host.port = plan.options.ssh_port;
-    if (host.identity_file.empty()) host.identity_file = plan.options.ssh_identity_file;
-    host.directory = host.directory.empty() ? directory : full_directory(host.directory);
-    plan.hosts.push_back(std::move(host));
+  if (!has_nodes) plan.allocated = slurm_nodes(plan.environment);
+  if (!plan.allocated.empty()) plan.srun_environment = srun_environment(plan.environment);
+  plan.directory = full_directory(plan.options.directory);
+  // A script may list enough hosts later. Any other list must have them now.
+  size_t needed = 0;
+  if (!plan.options.discovery_script)
+    needed = count_needed_hosts(list.hosts, plan.options.rank_count);
+  if (plan.options.is_elastic()) needed = 0;
+  const bool has_spares = plan.keeps_agents() && !has_nodes;
+  for (size_t index = 0; index < (has_spares ? list.hosts.size() : needed); ++index) {
+    PlannedHost host = plan_host(plan, list.hosts[index]);
+    if (has_nodes) host.carrier = index == 0 ? Carrier::kLocal : Carrier::kNode;
+    if (index < needed) {
+      plan.hosts.push_back(std::move(host));
+    } else {
+      plan.spares.push_back(std::move(host));
+    }
   }
   return plan;
 }
@@ -107,9 +140,11 @@ Setup make_setup(const Plan& plan, HostIndex host) {
       .heartbeat_timeout = options.heartbeat_timeout,
       .grace_period = options.grace_period,
       .output_window = plan.output_window(),
-      .has_peers = plan.hosts.size() > 1,
+      .has_peers = plan.may_span_hosts(),
       .count_gpus = target.slots.per_gpu,
-      .reserve_master_port = host == 0,
+      .reserve_master_port = host == 0 || plan.keeps_agents(),
+      .stays = plan.keeps_agents(),
+      .is_elastic = options.is_elastic(),
   };
   if (options.tf_config) {
     setup.worker_ports = std::min(target.slots.per_gpu ? kMaxRanks : target.slots.count,

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -23,8 +25,13 @@ struct PlannedHost : Host {
 // Everything about a job that is known before any host is contacted.
 struct Plan {
   Options options;
-  // With the flags' port and key, and a full directory, filled in.
-  std::vector<PlannedHost> hosts;
+  // One for each login, with the flags' port and key, and a full directory, filled in. The launcher
+  // adds those that it logs in to later.
+  std::deque<PlannedHost> hosts;
+  // Hosts to log in to when they are needed. In an elastic job, that is all of them.
+  std::vector<PlannedHost> spares;
+  std::string directory;
+  std::map<std::string, std::string> allocated;  // Slurm's nodes, with their GPU flags.
   Environment environment;
   Environment srun_environment;
   std::string program;
@@ -38,10 +45,17 @@ struct Plan {
 
   // How much unwritten output each agent may have in the launcher.
   uint32_t output_window() const;
+  // Whether agents outlive their workers, to start others.
+  bool keeps_agents() const { return options.is_elastic() || options.max_restarts > 0; }
+  bool may_span_hosts() const;
 };
 
 // Throws UsageError.
 Plan make_plan(Options options, const HostList& list, Environment environment);
+
+PlannedHost plan_host(const Plan& plan, const Host& listed);
+// The host's slots, once its GPUs have been counted. Throws Error if there are none.
+uint32_t slots_on(const PlannedHost& host, const Survey& survey);
 
 Setup make_setup(const Plan& plan, HostIndex host);
 // Fills in the part of a Setup that each node's own command line decides.

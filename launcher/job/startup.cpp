@@ -22,12 +22,17 @@ std::string describe(const std::vector<Attempt>& attempts) {
 
 }  // namespace
 
-Startup::Startup(const Plan& plan, Effects& effects, Outcome& outcome)
+Startup::Startup(const Plan& plan, Effects& effects, Outcome& outcome,
+                 std::vector<HostIndex> lineup, std::optional<uint32_t> rank_count)
     : plan_(plan),
       effects_(effects),
       outcome_(outcome),
       hosts_(plan.hosts.size()),
-      awaited_(hosts_.size()) {}
+      lineup_(std::move(lineup)),
+      rank_count_(rank_count),
+      awaited_(lineup_.size()) {
+  for (const HostIndex host : lineup_) hosts_[host].awaited = true;
+}
 
 void Startup::on_survey(HostIndex host, Survey survey) {
   hosts_[host].survey = std::move(survey);
@@ -51,21 +56,16 @@ bool Startup::is_last_answer(HostIndex host) {
 
 void Startup::place() {
   std::vector<uint32_t> slots;
-  for (HostIndex host = 0; host < hosts_.size(); ++host) {
-    const PlannedHost& planned = plan_.hosts[host];
-    slots.push_back(planned.slots.per_gpu ? hosts_[host].survey.gpus : planned.slots.count);
-    if (slots.back() == 0) {
-      throw Error(
-          "{} has `gpu` for its slots, but shows no GPU. Check nvidia-smi and "
-          "CUDA_VISIBLE_DEVICES there, or give a number of slots",
-          planned.name);
-    }
+  slots.reserve(lineup_.size());
+  for (const HostIndex host : lineup_) {
+    slots.push_back(slots_on(plan_.hosts[host], hosts_[host].survey));
   }
-  draft_.host_of_rank = place_ranks(slots, plan_.options.rank_count);
-  used_hosts_ = draft_.host_of_rank.back() + 1;
+  draft_.host_of_rank = place_ranks(slots, rank_count_);
+  lineup_.resize(draft_.host_of_rank.back() + 1);
+  for (HostIndex& place : draft_.host_of_rank) place = lineup_[place];
 
   std::map<std::string_view, uint32_t> machines;
-  for (HostIndex host = 0; host < used_hosts_; ++host) {
+  for (const HostIndex host : lineup_) {
     const auto [entry, is_new] = machines.try_emplace(hosts_[host].survey.machine, machines.size());
     hosts_[host].machine = entry->second;
     if (is_new) {
@@ -86,7 +86,7 @@ void Startup::send_probes() {
   is_probing_ = true;
   const bool one_machine = first_host_of_machine_.size() == 1;
   const Effects::Listening own = effects_.listen(one_machine ? Reach::kThisHost : Reach::kAnyHost);
-  for (HostIndex host = 0; host < used_hosts_; ++host) {
+  for (const HostIndex host : lineup_) {
     HostState& state = hosts_[host];
     const bool is_here = state.survey.machine == plan_.machine;
     if (is_here && one_machine) {
@@ -173,16 +173,17 @@ void Startup::conclude() {
       draft_.layout.machines[machine].addresses.push_back(link.address);
     }
   }
-  for (HostIndex host = 0; host < used_hosts_; ++host) {
+  for (const HostIndex host : lineup_) {
     const Interface& best = links[hosts_[host].machine].at(0);
-    outcome_.links.push_back(best);
-    draft_.sites.push_back({hosts_[host].routes.rendezvous, best.name});
+    if (outcome_.links.size() <= host) outcome_.links.resize(host + 1);
+    outcome_.links[host] = best;
+    draft_.sites[host] = {hosts_[host].routes.rendezvous, best.name};
     effects_.verbose(
         formatted("{} takes data at {} on {}", plan_.hosts[host].name, best.address, best.name));
   }
-  draft_.master = {links[0][0].address, hosts_[0].survey.master_port};
+  draft_.master = {links[0][0].address, hosts_[lineup_[0]].survey.master_port};
   if (plan_.options.tf_config) {
-    std::vector<size_t> used(used_hosts_);
+    std::vector<size_t> used(hosts_.size());
     for (const HostIndex host : draft_.host_of_rank) {
       draft_.tf_workers.push_back(
           {outcome_.links[host].address, hosts_[host].survey.worker_ports.at(used[host]++)});

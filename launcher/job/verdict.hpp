@@ -23,14 +23,18 @@ class Verdict {
   void on_warning(int signal, Clock::time_point now);
   void on_exit(const Exited& exit, Clock::time_point now);
 
+  bool is_warned(Clock::time_point now) const {
+    return warning_ != 0 && now - warned_at_ <= plan_.options.grace_period;
+  }
+
   // Nothing if no rank has failed, or if it is too early to say.
   std::optional<Cause> cause(Clock::time_point now) const;
   // When cause() stops waiting.
   std::optional<Clock::time_point> deadline() const;
-
- private:
+  // This failure, taken as the cause.
   Cause cause_for(const Exited& exit) const;
 
+ private:
   const Plan& plan_;
   const std::vector<RankRecord>& ranks_;
   std::optional<Exited> first_failure_;

@@ -27,17 +27,22 @@ std::string describe(const cache::Hints& hints) {
   return text;
 }
 
-bool any_host_uses(const Plan& plan, Carrier carrier) {
-  return std::any_of(plan.hosts.begin(), plan.hosts.end(),
-                     [carrier](const PlannedHost& host) { return host.carrier == carrier; });
+bool may_use_ssh(const Plan& plan) {
+  const auto does = [](const PlannedHost& host) { return host.carrier == Carrier::kSsh; };
+  return plan.options.discovery_script || std::any_of(plan.hosts.begin(), plan.hosts.end(), does) ||
+         std::any_of(plan.spares.begin(), plan.spares.end(), does);
+}
+
+bool is_all_local(const Plan& plan) {
+  if (plan.may_span_hosts()) return false;
+  return (plan.hosts.empty() ? plan.spares[0] : plan.hosts[0]).carrier == Carrier::kLocal;
 }
 
 }  // namespace
 
 HostMemory::HostMemory(const Plan& plan, Verbose verbose)
-    : verbose_(std::move(verbose)), entries_(plan.hosts.size()) {
-  const bool is_all_local = plan.hosts.size() == 1 && plan.hosts[0].carrier == Carrier::kLocal;
-  if (plan.options.disable_cache || is_all_local) return;
+    : plan_(plan), verbose_(std::move(verbose)) {
+  if (plan.options.disable_cache || is_all_local(plan)) return;
   const auto directory = cache::cache_directory(plan.environment);
   if (!directory || !cache::make_private_directory(*directory)) {
     verbose_("there is no private, writable cache directory; running without a cache");
@@ -45,18 +50,20 @@ HostMemory::HostMemory(const Plan& plan, Verbose verbose)
   }
   cache_.emplace(*directory);
   for (const std::string& candidate : cache::socket_directories(*directory, plan.environment)) {
-    if (!socket_directory_ && any_host_uses(plan, Carrier::kSsh) &&
-        cache::make_private_directory(candidate)) {
+    if (!socket_directory_ && may_use_ssh(plan) && cache::make_private_directory(candidate)) {
       socket_directory_ = candidate;
     }
   }
+}
 
+void HostMemory::catch_up() {
   const auto now = std::chrono::system_clock::now();
-  for (HostIndex host = 0; host < entries_.size(); ++host) {
-    Entry& entry = entries_[host];
-    entry.key = key_of(plan, plan.hosts[host]);
+  for (HostIndex host = entries_.size(); host < plan_.hosts.size(); ++host) {
+    Entry& entry = entries_.emplace_back();
+    if (!cache_) continue;
+    entry.key = key_of(plan_, plan_.hosts[host]);
     const std::optional<cache::Hints> found = cache_->load(entry.key, now);
-    verbose_(formatted("{}: cache {}", plan.hosts[host].name,
+    verbose_(formatted("{}: cache {}", plan_.hosts[host].name,
                        found ? "hit: " + describe(*found) : "miss"));
     entry.current = entry.stored = found.value_or(cache::Hints{});
   }

@@ -17,6 +17,9 @@ class HostMemory {
 
   HostMemory(const Plan& plan, Verbose verbose);
 
+  // Looks up the plan's hosts that it has not yet seen.
+  void catch_up();
+
   // The job reads these, and corrects them as it learns.
   cache::Hints& hints(HostIndex host) { return entries_[host].current; }
   // Writes only what has changed, so that an entry expires an hour after it was really checked.
@@ -32,6 +35,7 @@ class HostMemory {
     cache::Hints current;
   };
 
+  const Plan& plan_;
   Verbose verbose_;
   std::optional<cache::HostCache> cache_;
   std::optional<std::string> socket_directory_;

@@ -5,6 +5,7 @@
 #include "launcher/login/commands.hpp"
 #include "launcher/login/diagnosis.hpp"
 #include "launcher/login/shared_connections.hpp"
+#include "launcher/process/self.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -70,8 +71,10 @@ void Login::choose_sharing(const std::optional<std::string>& ssh_settings) {
 
 std::unique_ptr<CarrierProcess> Login::start_carrier() {
   if (host_.carrier == Carrier::kLocal) {
-    PipedChild agent = std::move(context_.local_agents.back());
-    context_.local_agents.pop_back();
+    std::vector<PipedChild>& forked = context_.local_agents;
+    if (forked.empty()) forked.push_back(spawn_piped({kOwnImage, {"ringrun", "--agent"}}));
+    PipedChild agent = std::move(forked.back());
+    forked.pop_back();
     return std::make_unique<CarrierProcess>(context_.loop, context_.children, std::move(agent),
                                             "its agent");
   }

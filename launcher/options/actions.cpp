@@ -7,6 +7,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "launcher/hosts/ranges.hpp"
 #include "launcher/options/words.hpp"
 
 namespace ringrun::launcher {
@@ -95,11 +96,20 @@ void choose_controller(Options& options, const Value& value) {
   }
 }
 
-void check_rank_count(Options& /*options*/, const Value& value) { value.rank_count(); }
-void check_count(Options& /*options*/, const Value& value) { value.integer(0, kLargestCount); }
-void check_duration(Options& /*options*/, const Value& value) { value.duration(); }
+void set_fatal_statuses(Options& options, const Value& value) {
+  const auto ranges = parse_ranges(value.text);
+  const auto is_failure = [](const Range& range) { return range.first >= 1 && range.last <= 255; };
+  if (!ranges || !std::all_of(ranges->begin(), ranges->end(), is_failure)) {
+    value.reject("exit statuses from 1 to 255, such as 2,64-78");
+  }
+  for (const Range& range : *ranges) {
+    for (auto status = range.first; status <= range.last; ++status) {
+      options.fatal_statuses.insert(static_cast<int>(status));
+    }
+  }
+}
 
-void check_cooldown_range(Options& /*options*/, const Value& value) {
+void set_cooldown(Options& options, const Value& value) {
   constexpr uint32_t kLongest = 3600;
   const auto bounds = split(value.text, " ");
   const auto bound = [&](size_t index) {
@@ -108,13 +118,7 @@ void check_cooldown_range(Options& /*options*/, const Value& value) {
   if (bound(0) < 1 || bound(0) > bound(1) || bound(1) > kLongest) {
     value.reject(formatted("two numbers of seconds from 1 to {}, the lower first", kLongest));
   }
-}
-
-void refuse_discovery(Options& /*options*/, const Value& value) {
-  throw UsageError(
-      "{} needs elastic jobs, which ringrun does not run; to run on the hosts that the script "
-      "finds now, use --hostfile <(SCRIPT)",
-      value.origin);
+  options.cooldown = {std::chrono::seconds(bound(0)), std::chrono::seconds(bound(1))};
 }
 
 std::string as_text(const Value& value) { return value.nonempty(); }

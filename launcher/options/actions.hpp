@@ -19,11 +19,8 @@ void set_node_rank(Options& options, const Value& value);
 void set_start_timeout(Options& options, const Value& value);
 void add_mpi_arguments(Options& options, const Value& value);
 void choose_controller(Options& options, const Value& value);
-void check_rank_count(Options& options, const Value& value);
-void check_count(Options& options, const Value& value);
-void check_duration(Options& options, const Value& value);
-void check_cooldown_range(Options& options, const Value& value);
-void refuse_discovery(Options& options, const Value& value);
+void set_fatal_statuses(Options& options, const Value& value);
+void set_cooldown(Options& options, const Value& value);
 
 // The forms in which Horovod's runtime reads its variables.
 std::string as_text(const Value& value);

@@ -93,7 +93,37 @@ void take_assignments(Options& options) {
   options.command.erase(options.command.begin(), word);
 }
 
-void refuse_contradictions(const Settings& settings, const Options& options) {
+void refuse_disorder(const Settings& settings, std::string_view lower, std::string_view higher) {
+  const Value* fewest = last_value(settings, lower);
+  const Value* most = last_value(settings, higher);
+  if (fewest != nullptr && most != nullptr && fewest->rank_count() > most->rank_count()) {
+    throw UsageError("{} {} is more than {} {}", fewest->origin, fewest->rank_count(), most->origin,
+                     most->rank_count());
+  }
+}
+
+void refuse_impossible_recovery(const Settings& settings, const Options& options) {
+  refuse_disorder(settings, "--min-num-proc", "--max-num-proc");
+  const bool has_mpirun = options.controller == Controller::kMpi;
+  if (options.max_restarts > 0 && has_mpirun) {
+    throw UsageError("with --mpi, mpirun starts the ranks, so it excludes --max-restarts");
+  }
+  if (!options.is_elastic()) return;
+  refuse_disorder(settings, "--min-num-proc", "--num-proc");
+  refuse_disorder(settings, "--num-proc", "--max-num-proc");
+  if (has_mpirun || options.tf_config) {
+    throw UsageError("{} fixes the ranks at the start, so it excludes {}",
+                     has_mpirun ? "--mpi" : "--tf-config", kElasticFlags);
+  }
+  if (options.max_restarts > 0) {
+    throw UsageError(
+        "a restart would drop the state that an elastic job holds in memory, so --max-restarts "
+        "excludes {}",
+        kElasticFlags);
+  }
+}
+
+void refuse_contradictions(const Options& options) {
   if (options.json && options.mode != Mode::kDryRun) throw UsageError("--json needs --dry-run");
   if (options.controller == Controller::kMpi &&
       (!options.serve_pmi || options.tf_config || !options.rsh.empty())) {
@@ -104,12 +134,6 @@ void refuse_contradictions(const Settings& settings, const Options& options) {
     if (options.exports.contains(name)) {
       throw UsageError("the command line both sets and unsets {}; drop one", name);
     }
-  }
-  const Value* fewest = last_value(settings, "--min-num-proc");
-  const Value* most = last_value(settings, "--max-num-proc");
-  if (fewest != nullptr && most != nullptr && fewest->rank_count() > most->rank_count()) {
-    throw UsageError("{} {} is more than {} {}", fewest->origin, fewest->rank_count(), most->origin,
-                     most->rank_count());
   }
   if (options.mode == Mode::kRun && options.command.empty() && !options.clear_cache) {
     throw UsageError("no program to run; try: ringrun -np 2 PROGRAM, or ringrun --help");
@@ -137,6 +161,13 @@ void warn_of_idle_flags(const Settings& settings, Options& options) {
       options.warnings.push_back(formatted("{} has no effect without --mpi", flag));
     }
   }
+  for (const char* flag :
+       {"--max-num-proc", "--elastic-timeout", "--reset-limit", "--blacklist-cooldown-range"}) {
+    const Value* given = last_value(settings, flag);
+    if (given == nullptr || options.is_elastic()) continue;
+    options.warnings.push_back(
+        formatted("{} has no effect without --min-np or --host-discovery-script", given->origin));
+  }
   if (has_mpirun && options.output_ranks) {
     options.warnings.emplace_back("--output-ranks has no effect with --mpi");
   }
@@ -160,9 +191,16 @@ Options parse_options(const std::vector<std::string>& arguments, const Environme
   if (start_timeout && last_value(settings, "--start-timeout") == nullptr) {
     set_start_timeout(options, {kStartTimeout, *start_timeout});
   }
+  constexpr const char* kElasticTimeout = "HOROVOD_ELASTIC_TIMEOUT";
+  const auto elastic_timeout = variable(environment, kElasticTimeout);
+  if (elastic_timeout && options.is_elastic() &&
+      last_value(settings, "--elastic-timeout") == nullptr) {
+    options.elastic_timeout = Value{kElasticTimeout, *elastic_timeout}.duration();
+  }
   if (!line.separated) check_missing_comma(options);
   take_assignments(options);
-  refuse_contradictions(settings, options);
+  refuse_contradictions(options);
+  refuse_impossible_recovery(settings, options);
   warn_of_idle_flags(settings, options);
   return options;
 }

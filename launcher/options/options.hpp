@@ -65,6 +65,21 @@ struct Options {
   std::optional<Duration> timeout;
   std::optional<Duration> idle_timeout;
 
+  uint32_t max_restarts = 0;
+  Duration restart_delay{100};
+  std::set<int> fatal_statuses;
+
+  struct Cooldown {
+    Duration low;
+    Duration high;
+  };
+  std::optional<uint32_t> min_ranks;
+  std::optional<uint32_t> max_ranks;
+  std::optional<std::string> discovery_script;
+  Duration elastic_timeout = std::chrono::minutes(10);
+  std::optional<uint32_t> reset_limit;
+  std::optional<Cooldown> cooldown;  // Without it, a host that fails rests for good.
+
   bool prefix = true;
   bool timestamps = false;
   bool forward_stdin = false;
@@ -75,7 +90,13 @@ struct Options {
 
   // To print before the job starts: deprecated spellings, and flags that have no effect.
   std::vector<std::string> warnings;
+
+  bool is_elastic() const { return min_ranks || discovery_script; }
+  uint32_t fewest_ranks() const { return min_ranks.value_or(rank_count.value_or(1)); }
+  uint32_t most_ranks() const { return max_ranks.value_or(kMaxRanks); }
 };
+
+inline constexpr std::string_view kElasticFlags = "--min-np and --host-discovery-script";
 
 // `arguments` leaves out the program's name. Throws UsageError.
 Options parse_options(const std::vector<std::string>& arguments, const Environment& environment);

@@ -27,7 +27,7 @@ void set_timeline_limit(Options& options, const Value& value) {
 struct Row : Flag {
   using Text = std::string_view;
 
-  constexpr Row with(Text Flag::*field, Text text) const {
+  constexpr Row with(Text Flag::* field, Text text) const {
     Row row = *this;
     row.*field = text;
     return row;
@@ -61,8 +61,6 @@ constexpr Row tuning(Row::Text spellings, Row::Text value_name, Row::Text variab
   row.convert = convert;
   return row;
 }
-
-constexpr std::string_view kNotElastic = "ringrun runs jobs of a fixed size";
 
 constexpr auto kPlacement = std::to_array<Flag>({
     horovod("-np --num-proc", "N", "Number of ranks (default: one for every slot)",
@@ -147,6 +145,34 @@ constexpr auto kTimeLimits = std::to_array<Flag>({
         store<&Options::heartbeat_timeout, &Value::timeout>),
     own("--grace-period", "TIME", "Wait this long between TERM and KILL (default: 30)",
         store<&Options::grace_period, &Value::duration>),
+});
+
+constexpr auto kRestarts = std::to_array<Flag>({
+    own("--max-restarts", "N", "Start all ranks again after a failure, at most this often",
+        store<&Options::max_restarts, &Value::count>),
+    own("--restart-delay", "TIME", "Pause before a restart, doubled each time (default: 0.1)",
+        store<&Options::restart_delay, &Value::duration>)
+        .only_with("--max-restarts"),
+    own("--fatal-statuses", "LIST", "Do not restart after these exit statuses, such as 2,64-78",
+        set_fatal_statuses)
+        .only_with("--max-restarts"),
+});
+
+constexpr auto kElastic = std::to_array<Flag>({
+    horovod("--min-np --min-num-proc", "N", "Go on with as few as N ranks (default: -np)",
+            store<&Options::min_ranks, &Value::rank_count>),
+    horovod("--max-np --max-num-proc", "N", "Grow to at most N ranks (default: every slot)",
+            store<&Options::max_ranks, &Value::rank_count>),
+    horovod("--host-discovery-script", "SCRIPT", "Run this every second for lines of HOST[:SLOTS]",
+            store<&Options::discovery_script, &Value::nonempty>)
+        .one_of("hosts"),
+    horovod("--elastic-timeout", "TIME",
+            "Wait this long for enough slots (default: $HOROVOD_ELASTIC_TIMEOUT or 600)",
+            store<&Options::elastic_timeout, &Value::duration>),
+    horovod("--reset-limit", "N", "End the job rather than reset it more often",
+            store<&Options::reset_limit, &Value::count>),
+    horovod("--blacklist-cooldown-range", "LOW HIGH",
+            "Try a host that has failed again, after about LOW to HIGH seconds", set_cooldown),
 });
 
 constexpr auto kOutput = std::to_array<Flag>({
@@ -257,19 +283,6 @@ constexpr auto kTuning = std::to_array<Flag>({
     tuning("--tcp", "", "NCCL_IB_DISABLE", as_bit),
 });
 
-constexpr auto kCompatibility = std::to_array<Flag>({
-    horovod("--min-np --min-num-proc", "N", "Ignored, with a warning", check_rank_count)
-        .ignored(kNotElastic),
-    horovod("--max-np --max-num-proc", "N", "Likewise", check_rank_count).ignored(kNotElastic),
-    horovod("--elastic-timeout", "TIME", "Likewise", check_duration).ignored(kNotElastic),
-    horovod("--reset-limit", "N", "Likewise", check_count).ignored(kNotElastic),
-    horovod("--blacklist-cooldown-range", "LOW HIGH", "Likewise", check_cooldown_range)
-        .ignored(kNotElastic),
-    horovod("--host-discovery-script", "SCRIPT", "Refused: jobs have a fixed size",
-            refuse_discovery)
-        .one_of("hosts"),
-});
-
 constexpr auto kSections = std::to_array<FlagSection>({
     {"Ranks and hosts", kPlacement},
     {"One launcher on each node (srun and a PyTorchJob fill these in)", kNodes},
@@ -277,11 +290,12 @@ constexpr auto kSections = std::to_array<FlagSection>({
     {"Connections", kConnections},
     {"What the ranks get", kWorkers},
     {"Time limits (TIME is seconds, or a number with s, m or h)", kTimeLimits},
+    {"Restarts, for any program", kRestarts},
+    {"Elastic jobs, whose ranks rejoin (with --min-np or a script)", kElastic},
     {"Output", kOutput},
     {"Where the time and the bytes go (Ctrl-\\ says who waits for whom)", kTracing},
     {"Instead of running the job", kModes},
     {"Horovod's tuning (exported; the runtime reads only fusion and stall settings)", kTuning},
-    {"Horovod's elasticity", kCompatibility},
 });
 
 }  // namespace

@@ -26,6 +26,7 @@ struct Value {
   std::string choice(std::string_view choices) const;
   uint32_t integer(uint32_t least, uint32_t most) const;
   double real(double most) const;
+  uint32_t count() const { return integer(0, INT32_MAX); }
   uint32_t rank_count() const { return integer(1, kMaxRanks); }
   std::set<uint32_t> ranks() const;
   Slots slots(uint32_t least) const;

@@ -44,12 +44,16 @@ Console::Console(io::Loop& loop, const Options& options, const Environment& envi
       has_one_destination_(is_same_file(STDOUT_FILENO, STDERR_FILENO)),
       patience_(loop) {}
 
-void Console::open_logs(size_t rank_count) {
+void Console::open_logs(size_t rank_count, uint32_t attempt) {
   if (options_.output_directory.empty()) return;
-  const size_t width = std::to_string(rank_count - 1).size();
-  for (uint32_t rank = 0; rank < rank_count; ++rank) {
-    const std::string directory =
-        formatted("{}/rank.{:0{}}", options_.output_directory, rank, width);
+  if (logs_.ranks == 0 || logs_.attempt != attempt) {
+    logs_ = {attempt, 0, std::to_string(rank_count - 1).size()};
+  }
+  const std::string root =
+      options_.output_directory + (attempt == 0 ? "" : formatted("/restart.{}", attempt));
+  for (; logs_.ranks < rank_count; ++logs_.ranks) {
+    const uint32_t rank = logs_.ranks;
+    const std::string directory = formatted("{}/rank.{:0{}}", root, rank, logs_.digits);
     for (const StreamName stream : {StreamName::kStdout, StreamName::kStderr}) {
       auto file = std::make_shared<Fd>(
           create_log(directory, stream == StreamName::kStdout ? "stdout" : "stderr"));
@@ -66,7 +70,7 @@ void Console::print(Output output, io::Callback on_written) {
                      std::move(on_written));
 }
 
-void Console::finish_lines(uint32_t rank) {
+void Console::finish_lines(std::optional<uint32_t> rank) {
   for_open_sinks([rank](Printer& printer) { printer.finish_lines(rank); });
 }
 
@@ -87,7 +91,7 @@ void Console::cursor_moved() {
 
 void Console::finish(std::string report, io::Callback on_done) {
   show_status("");
-  for_open_sinks([](Printer& printer) { printer.finish_lines(std::nullopt); });
+  finish_lines(std::nullopt);
 
   const auto write_report = [this, report = std::move(report)] {
     if (report.empty()) return;

@@ -18,11 +18,12 @@ class Console {
   Console(io::Loop& loop, const Options& options, const Environment& environment,
           ErrorCallback on_errors);
 
-  // Creates the files of --output-filename, if it was given. Throws Error.
-  void open_logs(size_t rank_count);
+  // Creates those files of --output-filename that this attempt lacks. Throws Error.
+  void open_logs(size_t rank_count, uint32_t attempt);
 
   void print(Output output, io::Callback on_written);
-  void finish_lines(uint32_t rank);
+  // Of one rank, or of all.
+  void finish_lines(std::optional<uint32_t> rank);
   void say(const std::string& message);
   void show_status(const std::string& text);
   void cursor_moved();
@@ -46,6 +47,11 @@ class Console {
   // Opened on first use: a silent job needs no thread.
   std::array<std::unique_ptr<Sink>, 2> sinks_;
   io::Timer patience_;
+  struct {
+    uint32_t attempt = 0;
+    uint32_t ranks = 0;
+    size_t digits = 0;
+  } logs_;
 };
 
 }  // namespace ringrun::launcher

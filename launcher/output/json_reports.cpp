@@ -57,6 +57,25 @@ Json rank_json(const Plan& plan, const Outcome& outcome, uint32_t rank) {
           {"consequence", outcome.is_consequence(rank)}};
 }
 
+Json ranks_json(const Plan& plan, const Outcome& outcome) {
+  Json ranks = Json::array();
+  for (uint32_t rank = 0; rank < outcome.ranks.size(); ++rank) {
+    ranks.push_back(rank_json(plan, outcome, rank));
+  }
+  return ranks;
+}
+
+Json earlier_json(const Plan& plan, const Outcome& outcome) {
+  Json generations = Json::array();
+  for (const PastGeneration& past : outcome.earlier) {
+    // An elastic job's other ranks go on, so none of them is a consequence.
+    const Outcome ending{plan.options.is_elastic() ? std::nullopt : past.cause, past.ranks};
+    generations.push_back({{"root_cause", past.cause ? cause_json(plan, *past.cause) : Json()},
+                           {"ranks", ranks_json(plan, ending)}});
+  }
+  return generations;
+}
+
 Json transports_json(const collector::TrafficAccount::ByVia& sent) {
   Json json;
   for (size_t via = 0; via < sent.size(); ++via) {
@@ -97,15 +116,12 @@ Json traffic_json(const collector::TrafficAccount& account) {
 
 std::string summary_json(const Plan& plan, const Outcome& outcome,
                          const collector::TrafficAccount* traffic) {
-  Json ranks = Json::array();
-  for (uint32_t rank = 0; rank < outcome.ranks.size(); ++rank) {
-    ranks.push_back(rank_json(plan, outcome, rank));
-  }
   const Json summary{{"version", kSummaryVersion},
                      {"status", outcome.status()},
                      {"seconds", seconds(outcome.run_time)},
                      {"root_cause", outcome.cause ? cause_json(plan, *outcome.cause) : Json()},
-                     {"ranks", std::move(ranks)},
+                     {"ranks", ranks_json(plan, outcome)},
+                     {"earlier_generations", earlier_json(plan, outcome)},
                      {"traffic", traffic != nullptr ? traffic_json(*traffic) : Json()}};
   return to_text(summary, 2) + "\n";
 }

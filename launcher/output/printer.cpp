@@ -46,6 +46,7 @@ Printer::Printer(int descriptor, const Options& options, const Environment& envi
 }
 
 void Printer::log_to(uint32_t rank, StreamName stream, Fd file) {
+  log_.flush();  // It may hold lines for the file that this one replaces.
   sources_[{rank, stream}].log = std::move(file);
 }
 

@@ -112,9 +112,9 @@ def test_a_host_bound_variable_is_copied_only_on_request(ssh_cluster):
 
 def test_a_job_runs_despite_what_is_only_warned_of(local):
     local.write("tuning.yaml", "params:\n  cycle_time: 2\n")
-    result = local.ringrun("-n 2 --gloo --min-np 1 --config-file tuning.yaml", "echo", "ran")
+    result = local.ringrun("-n 2 --gloo --max-np 2 --config-file tuning.yaml", "echo", "ran")
     assert result.check().answers == ["ran", "ran"]
-    assert "--min-np has no effect" in result.messages
+    assert "--max-np has no effect" in result.messages
     assert "tuning.yaml:2" in result.messages
     assert "did you mean params.cycle_time_ms?" in result.messages
     assert "--gloo" not in result.messages
@@ -130,7 +130,7 @@ def test_flags_after_the_program_are_the_programs(local):
     [
         ("--verbsoe", "did you mean --verbose?"),
         ("-np two", "-np takes a whole number"),
-        ("--host-discovery-script ./find", "elastic"),
+        ("--host-discovery-script ./find", "exited with status 127"),
         ("--config-file absent.yaml", "No such file"),
     ],
 )

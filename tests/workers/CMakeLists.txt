@@ -18,3 +18,6 @@ target_link_libraries(training_worker PRIVATE ringrun::ringrun)
 
 add_executable(trace_worker trace_worker.cpp)
 target_link_libraries(trace_worker PRIVATE ringrun::ringrun)
+
+add_executable(elastic_worker elastic_worker.cpp)
+target_link_libraries(elastic_worker PRIVATE ringrun::ringrun)

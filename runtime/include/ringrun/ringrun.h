@@ -39,8 +39,8 @@ typedef RINGRUN_ENUM(ringrun_op){
  * thread at a time. <ringrun/engine.h> lifts both conditions. */
 typedef struct ringrun_comm ringrun_comm;
 
-/* Joins the job that started this process, without waiting for other ranks. A program started
- * with no launcher is rank 0 of 1. On failure, *world is NULL. */
+/* Joins the job that started this process, without waiting for other ranks unless the job is
+ * elastic. A program started with no launcher is rank 0 of 1. On failure, *world is NULL. */
 RINGRUN_API ringrun_status ringrun_init(ringrun_comm** world);
 
 /* Leaves the job and frees the communicator, without waiting for other ranks, unless GPU work is
@@ -113,7 +113,7 @@ RINGRUN_API ringrun_status ringrun_shared_free(void* buffer);
 /* Sets the process's interrupt check; NULL removes it. A thread of the program that sleeps in the
  * library calls it after a signal and about every 100 ms, with no lock held. If it returns
  * non-zero, the job is aborted and the waiting call returns RINGRUN_ABORTED. It must not call the
- * library. ringrun_init and ringrun_finalize, whose waits are bounded, do not call it. */
+ * library. ringrun_finalize does not call it, nor does ringrun_init unless the job is elastic. */
 RINGRUN_API void ringrun_set_interrupt_check(int (*check)(void));
 
 /* Why this thread's latest failed call failed. Valid until its next failure; never NULL. */

@@ -8,7 +8,12 @@ namespace {
 Plan plan_of(uint32_t hosts, uint32_t slots, Options options) {
   Plan plan{.options = std::move(options), .program = "train", .machine = "launcher"};
   for (uint32_t host = 0; host < hosts; ++host) {
-    plan.hosts.push_back({Host{formatted("h{}", host), {slots}}, Carrier::kSsh});
+    const PlannedHost planned{{formatted("h{}", host), {slots}}, Carrier::kSsh};
+    if (plan.options.is_elastic() || host * slots >= plan.options.rank_count.value_or(kMaxRanks)) {
+      plan.spares.push_back(planned);
+    } else {
+      plan.hosts.push_back(planned);
+    }
   }
   return plan;
 }
@@ -16,7 +21,7 @@ Plan plan_of(uint32_t hosts, uint32_t slots, Options options) {
 }  // namespace
 
 Simulation::Simulation(uint32_t hosts, uint32_t slots, Options options)
-    : plan_(plan_of(hosts, slots, std::move(options))), sent_(hosts) {}
+    : plan_(plan_of(hosts, slots, std::move(options))), sent_(plan_.hosts.size()) {}
 
 Survey Simulation::survey_of(HostIndex host) const {
   return {plan_.hosts[host].name, {{"eth0", formatted("fd00::{:x}", host + 1), "fd00::"}}, 1, 2};
@@ -66,13 +71,18 @@ void Simulation::finish(Termination rest) {
 void Simulation::advance(Duration time) {
   const Clock::time_point end = now_ + time;
   while (job.next_alarm() <= end) {
-    now_ = job.next_alarm();
+    now_ = std::max(now_, job.next_alarm());
     job.on_time();
     for (HostIndex host = 0; host < sent_.size(); ++host) {
       if (!frozen.contains(host) && !disconnected.contains(host)) job.on_message(host, Heartbeat{});
     }
   }
   now_ = end;
+}
+
+void Simulation::connect(const PlannedHost& host) {
+  plan_.hosts.push_back(host);
+  sent_.emplace_back();
 }
 
 void Simulation::send(HostIndex host, const ToAgent& message) {
@@ -86,8 +96,10 @@ Effects::Listening Simulation::listen(Reach reach) {
 }
 
 void Simulation::prepare_for_workers(const Arrangement& arrangement) {
+  admitted.clear();
+  wants_resize = false;
   registry_.emplace(
-      arrangement.layout, 0,
+      arrangement.layout, arrangement.generation,
       [this](rendezvous::ConnectionId, const rendezvous::ToWorker& message) {
         bytes_sent += encode_frame(message).size();
       },

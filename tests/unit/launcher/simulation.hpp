@@ -27,6 +27,9 @@ class Simulation final : public Effects {
   // Rings the job's alarms on the way. Agents answer heartbeats unless they are `frozen`.
   void advance(Duration time);
 
+  const Plan& plan() const { return plan_; }
+  const std::vector<ToAgent>& all_sent_to(HostIndex host) const { return sent_[host]; }
+
   template <class Message>
   std::vector<Message> sent_to(HostIndex host) const {
     std::vector<Message> found;
@@ -37,6 +40,7 @@ class Simulation final : public Effects {
   }
 
   Clock::time_point now() override { return now_; }
+  void connect(const PlannedHost& host) override;
   void send(HostIndex host, const ToAgent& message) override;
   void disconnect(HostIndex host) override { disconnected.insert(host); }
   std::vector<std::string> login_messages(HostIndex /*host*/) override { return {}; }
@@ -44,6 +48,11 @@ class Simulation final : public Effects {
   void remember(HostIndex /*host*/, const cache::RouteHints& /*hints*/) override {}
   Listening listen(Reach reach) override;
   void prepare_for_workers(const Arrangement& arrangement) override;
+  void extend_logs(size_t /*rank_count*/) override {}
+  void admit(uint32_t worker, const rendezvous::Admit& admit) override { admitted[worker] = admit; }
+  void dismiss(uint32_t worker) override { dismissed.insert(worker); }
+  void request_resize() override { wants_resize = true; }
+  void finish_lines(uint32_t /*rank*/) override {}
   void announce_exit(uint32_t rank) override { registry_->rank_exited(rank); }
   void abort_collectives(const std::string& reason) override;
   bool report_hang(const std::string& /*occasion*/) override { return false; }
@@ -64,6 +73,9 @@ class Simulation final : public Effects {
   std::set<HostIndex> disconnected;
   std::optional<Reach> listened;
   std::vector<std::string> notices;
+  std::map<uint32_t, rendezvous::Admit> admitted;  // To the current generation, by worker.
+  std::set<uint32_t> dismissed;
+  bool wants_resize = false;
   size_t bytes_sent = 0;  // To agents and workers, as frames.
 };
 
