@@ -39,13 +39,15 @@ def exchanges(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", OPTIMIZERS)
-def test_training_matches_one_process(kind, exchanges):
+def test_training_matches_one_process(kind, exchanges, monkeypatch):
+    marks = []
+    monkeypatch.setattr("ringrun.core.steps.mark_step", lambda: marks.append(1))
     reference = make_model(OPTIMIZERS[kind](), run_eagerly=True)
     model = make_model(hvd.DistributedOptimizer(OPTIMIZERS[kind]()), steps_per_execution=2)
     fit_alone(reference)
     fit(model)
     assert_alike(model, reference)
-    assert len(exchanges) == STEPS // (2 if kind == "accumulation" else 1)
+    assert len(exchanges) == len(marks) == STEPS // (2 if kind == "accumulation" else 1)
 
 
 @pytest.mark.parametrize("averaged", [False, True])
@@ -124,6 +126,25 @@ def test_different_rates_stop_the_step(rank):
     optimizer = hvd.DistributedOptimizer(SGD(rank + 1.0), check_learning_rates=False)
     optimizer.apply([ops.array(1.0)], [variable := keras.Variable(0.0)])
     assert flat([variable]) == -rank - 1
+
+
+def test_ranks_outside_the_process_set_train_alone(rank):
+    members = hvd.ProcessSet([0])
+    optimizer = hvd.DistributedOptimizer(SGD(1.0), process_set=members)
+    variable = keras.Variable(0.0)
+    with pytest.raises(Exception, match="add_process_set"):
+        optimizer.apply([ops.array(1.0)], [variable])
+    hvd.add_process_set(members)
+    optimizer.apply([ops.array(rank + 1.0)], [variable])
+    hvd.remove_process_set(members)
+    assert flat([variable]) == -rank - 1
+
+
+def test_an_uneven_epoch_with_join(rank, size):
+    model = make_model(hvd.DistributedOptimizer(SGD(0.1)))
+    fit(model, steps_per_epoch=rank + 1)
+    hvd.broadcast_variables([*model.weights, *model.optimizer.variables], hvd.join())
+    assert flat([model.optimizer.iterations]) == size
 
 
 def test_a_saved_model_resumes_and_opens_without_ringrun(tmp_path, rank):

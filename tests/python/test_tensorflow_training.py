@@ -42,6 +42,22 @@ def test_a_tapes_gradients(wrap, sparse_as_dense, rank, size, monkeypatch):
         assert_allclose(gradient, (size + 1) / 2, 1e-6)
 
 
+def test_packing_keeps_each_gradient_in_its_place(rank, size):
+    generator = np.random.default_rng(0)
+    shapes = [[], [3], [2, 3]] * 17 + [[3, 2], [0], [7], [150, 150]]
+    values = [generator.normal(size=shapes[at]) for at in generator.permutation(len(shapes))]
+    variables = [tf.Variable(value) for value in values]
+
+    @tf.function
+    def gradients():
+        with hvd.DistributedGradientTape(tf.GradientTape()) as tape:
+            losses = [each * each * (rank + 1) for each in variables]
+        return tape.gradient(losses, variables)
+
+    for gradient, value in zip(gradients(), values, strict=True):
+        assert_allclose(gradient, value * (size + 1), strict=True)
+
+
 def test_a_gradient_on_some_ranks_only(rank, size):
     variables = [tf.Variable(1.0), tf.Variable(1.0)]
 

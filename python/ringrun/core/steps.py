@@ -11,6 +11,7 @@ from ringrun.core.agreement import BALLOT_SIZE, RateCheck
 from ringrun.core.framework import Compressor
 from ringrun.core.process_sets import ProcessSet
 from ringrun.core.request import ALLREDUCE, Request, predivided
+from ringrun.core.tracing import mark_step
 from ringrun.exceptions import AbortedError, MismatchError, OutOfSyncError
 
 Note = npt.NDArray[np.float32]
@@ -52,11 +53,16 @@ class Step:
         gradient_predivide_factor: float,
         compression: Compressor,
         process_set: ProcessSet,
+        marks_steps: bool = False,
     ) -> None:
         factors = predivided(op, gradient_predivide_factor)
         self.request = Request(ALLREDUCE, None, process_set, op, *factors)
         self.compression = compression
+        self._marks_steps = marks_steps
         self._rate_check = RateCheck("optimizer", process_set, _RATE_FIX)
+        # Most steps repeat the last, and NumPy is slow once a step has flushed the caches.
+        self._sent: tuple[object, Note] | None = None
+        self._read: tuple[bytes, list[bool]] | None = None
 
     def exchange(
         self,
@@ -67,13 +73,23 @@ class Step:
     ) -> list[bool]:
         """Checks the learning rates, and returns for each variable whether any rank has a gradient.
 
-        `allreduce` reduces the gradients, with zeros for missing ones, and the note it is given.
+        `allreduce` reduces the gradients, with zeros for missing ones, and a copy of the note.
         A step that `is_traced` has left out the update of a variable without a gradient for good.
         """
-        present = np.array(has_gradient, np.float32)
-        note = np.concatenate([self._rate_check.ballot(rates), present, (1 - present) * is_traced])
+        facts = list(has_gradient), rates, is_traced
+        if self._sent is None or self._sent[0] != facts:
+            present = np.array(has_gradient, np.float32)
+            parts = self._rate_check.ballot(rates), present, (1 - present) * is_traced
+            self._sent = facts, np.concatenate(parts)
         with in_step():
-            note = allreduce(note)
+            note = allreduce(self._sent[1])
+        if self._read is None or self._read[0] != note.tobytes():
+            self._read = note.tobytes(), self._verified(note)
+        if self._marks_steps:
+            mark_step()
+        return self._read[1]
+
+    def _verified(self, note: Note) -> list[bool]:
         self._rate_check.verify(note[:BALLOT_SIZE])
         anywhere, left_out = note[BALLOT_SIZE:].reshape(2, -1) != 0
         if (split := anywhere & left_out).any():

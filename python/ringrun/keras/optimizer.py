@@ -162,7 +162,7 @@ def PartialDistributedOptimizer(
         raise ValueError("the optimizer is distributed already; make a new one for each use")
     if op not in (Average, Sum):
         raise ValueError("a Keras optimizer's op must be Average or Sum")
-    step = Step(op, gradient_predivide_factor, compression, process_set)
+    step = Step(op, gradient_predivide_factor, compression, process_set, marks_steps=True)
     local = LocalVariables(local_layers, scale_local_gradients)
     inner = optimizer.inner_optimizer if isinstance(optimizer, LossScaleOptimizer) else optimizer
     _accumulate(inner, backward_passes_per_step)

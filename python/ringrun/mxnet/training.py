@@ -107,7 +107,9 @@ class DistributedTrainer(mx.gluon.Trainer):
         super().__init__(params, optimizer, optimizer_params, kvstore=None)
         if len(self._contexts) > 1:
             raise ValueError("the parameters lie in several contexts; start one rank for each")
-        self._step = Step(Average, gradient_predivide_factor, compression, process_set)
+        self._step = Step(
+            Average, gradient_predivide_factor, compression, process_set, marks_steps=True
+        )
         self._checks_rates = check_learning_rates
 
     def _allreduce_grads(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import tensorflow as tf
 
 from ringrun.core.dispatch import Dispatcher
@@ -23,16 +24,21 @@ def as_tensor(value: Any) -> tf.Tensor:
 
 
 class _TensorFlow:
-    lend = staticmethod(tf.experimental.dlpack.to_dlpack)
+    """Also passes NumPy arrays through, for the note that travels with a step's gradients."""
+
+    def lend(self, tensor: tf.Tensor) -> object:
+        return tensor if type(tensor) is np.ndarray else tf.experimental.dlpack.to_dlpack(tensor)
 
     def contiguous(self, tensor: tf.Tensor) -> tf.Tensor:
         # TensorFlow does not tell which stream is still writing a GPU tensor.
-        if ":CPU:" in tensor.backing_device:
+        if type(tensor) is np.ndarray or ":CPU:" in tensor.backing_device:
             return tensor
         with tf.device(HOST):
             return tf.identity(tensor)
 
     def adopt(self, memory: Any, like: tf.Tensor) -> tf.Tensor:
+        if type(like) is np.ndarray:
+            return np.asarray(memory)
         return tf.experimental.dlpack.from_dlpack(memory.__dlpack__())
 
     def assign(self, target: tf.Tensor, source: tf.Tensor) -> NoReturn:

@@ -1,6 +1,6 @@
 """Reduces the gradients of a training step, for tapes and for Keras's optimizers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +13,8 @@ from ringrun.tensorflow.recorded import is_differentiable, record
 
 # Up to here, a graph copies a tensor into a pack sooner than Python hands it over by itself.
 _LARGEST_PACKED_BYTES = 64 << 10
+# Tensors of one shape need no reshaping. From this many, that pays for a pack of their own.
+_FEWEST_STACKED = 16
 
 
 def scale(gradient: Any, factor: float) -> Any:
@@ -43,8 +45,8 @@ def reduce_gradients(
         results: list[tf.Tensor] = []
 
         def allreduce(note: Note) -> Any:
-            results.extend(eager.run(step.request, [*values[:-1], tf.constant(note)]))
-            return results.pop().numpy()
+            results.extend(eager.run(step.request, [*values[:-1], note]))
+            return results.pop()
 
         wanted[:] = step.exchange(allreduce, wanted, values[-1].numpy().tolist(), is_traced)
         return results
@@ -61,27 +63,41 @@ def reduce_gradients(
     return [found.get(at) if is_wanted else None for at, is_wanted in enumerate(wanted)]
 
 
+def _is_small(tensor: tf.Tensor) -> bool:
+    count = tensor.shape.num_elements()
+    return count is not None and count * tensor.dtype.size <= _LARGEST_PACKED_BYTES
+
+
 class _Packs:
-    """Joins the small tensors of a graph into one vector for each type."""
+    """Joins a graph's small tensors: a stack for each common shape, and a vector for each type."""
 
     def __init__(self, tensors: Sequence[tf.Tensor]) -> None:
         self._shapes = [tensor.shape for tensor in tensors]
-        by_type: dict[Any, list[int]] = defaultdict(list)
-        self._alone: list[int] = []
-        for at, tensor in enumerate(tensors):
-            count = None if tf.executing_eagerly() else tensor.shape.num_elements()
-            is_small = count is not None and count * tensor.dtype.size <= _LARGEST_PACKED_BYTES
-            (by_type[tensor.dtype] if is_small else self._alone).append(at)
-        self._packs = list(by_type.values())
-        self.packed = [
-            *(tf.concat([tf.reshape(tensors[at], [-1]) for at in pack], 0) for pack in self._packs),
-            *(tensors[at] for at in self._alone),
-        ]
+        kinds = {
+            at: (tensor.dtype, tuple(tensor.shape))
+            for at, tensor in enumerate(tensors)
+            if not tf.executing_eagerly() and _is_small(tensor)
+        }
+        counts = Counter(kinds.values())
+        self._alone = [at for at in range(len(tensors)) if at not in kinds]
+        self._stacks: dict[object, list[int]] = defaultdict(list)
+        self._vectors: dict[object, list[int]] = defaultdict(list)
+        for at, kind in kinds.items():
+            is_common = counts[kind] >= _FEWEST_STACKED
+            (self._stacks[kind] if is_common else self._vectors[kind[0]]).append(at)
+        self.packed = [tensors[at] for at in self._alone]
+        for pack in self._stacks.values():
+            self.packed.append(tf.stack([tensors[at] for at in pack]))
+        for pack in self._vectors.values():
+            self.packed.append(tf.concat([tf.reshape(tensors[at], [-1]) for at in pack], 0))
 
     def unpack(self, packed: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        found = dict(zip(self._alone, packed[len(self._packs) :], strict=True))
-        for pack, vector in zip(self._packs, packed, strict=False):
-            parts = tf.split(vector, [self._shapes[at].num_elements() for at in pack])
+        remaining = iter(packed)
+        found = {at: next(remaining) for at in self._alone}
+        for pack in self._stacks.values():
+            found.update(zip(pack, tf.unstack(next(remaining), len(pack)), strict=True))
+        for pack in self._vectors.values():
+            parts = tf.split(next(remaining), [self._shapes[at].num_elements() for at in pack])
             for at, part in zip(pack, parts, strict=True):
                 found[at] = tf.reshape(part, self._shapes[at])
         return [found[at] for at in range(len(found))]
