@@ -2,10 +2,11 @@
 
 import itertools
 
+import keras
 import numpy as np
 import pytest
 from keras.callbacks import EarlyStopping, LambdaCallback, ReduceLROnPlateau
-from keras.optimizers import SGD
+from keras.optimizers import SGD, Adam
 from keras_models import STEPS, all_data, assert_same_on_all_ranks, fit, flat, make_model
 from numpy.testing import assert_allclose
 
@@ -31,13 +32,37 @@ def test_broadcast(has_input, rank):
     assert_same_on_all_ranks(model)
 
 
-def test_broadcast_leaves_local_layers_alone(rank):
-    model = distributed_model(rank)
-    optimizer = hvd.PartialDistributedOptimizer(SGD(), local_layers=model.layers[1])
-    model.compile(optimizer, "mse", run_eagerly=True)
+def test_one_broadcast_callback_serves_several_models(rank):
+    callback = BroadcastGlobalVariablesCallback(0)
+    for _ in range(2):
+        fit(model := distributed_model(rank), callback)
+        assert_same_on_all_ranks(model)
+
+
+def test_broadcast_leaves_local_layers_and_their_slots_alone(rank):
+    keras.utils.set_random_seed(rank)
+    own = [keras.layers.Dense(2 + rank), keras.layers.BatchNormalization(), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input([2]), keras.layers.Dense(2), *own])
+    model.compile(hvd.PartialDistributedOptimizer(Adam(), local_layers=own), "mse")
     fit(model, BroadcastGlobalVariablesCallback(0))
-    shared, own = (hvd.allgather_object(flat(each.weights).tobytes()) for each in model.layers)
-    assert (len(set(shared)), len(set(own))) == (1, hvd.size())
+    shared, *_, last = (hvd.allgather_object(flat(each.weights).tobytes()) for each in model.layers)
+    assert (len(set(shared)), len(set(last))) == (1, hvd.size())
+
+    clipping = hvd.PartialDistributedOptimizer(Adam(global_clipnorm=1.0), local_layers=own)
+    model.compile(clipping, "mse")
+    with pytest.raises(ValueError, match="use clipnorm"):
+        fit(model)
+
+
+def test_ranks_that_train_alone_decide_alone(rank):
+    members = hvd.add_process_set([0])
+    model = make_model(hvd.DistributedOptimizer(SGD(), process_set=members))
+    ours = BroadcastGlobalVariablesCallback(0), MetricAverageCallback()
+    history = fit(model, *ours, EarlyStopping("loss", 100, patience=rank + 1), epochs=9)
+    hvd.remove_process_set(members)
+    assert len(history["loss"]) == rank + 2
+    if rank == 0:
+        assert len(fit(make_model(SGD()), EarlyStopping("loss", 100), epochs=9)["loss"]) == 2
 
 
 def test_metrics_are_averaged(rank, size):
@@ -92,6 +117,8 @@ def test_ranks_with_different_callbacks_get_the_fix(rank):
     model = distributed_model()
     with pytest.raises(hvd.OutOfSyncError, match=r"patience=1.*the same EarlyStopping"):
         fit(model, EarlyStopping("loss", patience=rank), epochs=2)
+    with pytest.raises(hvd.OutOfSyncError, match="cooldown=1"):
+        fit(model, ReduceLROnPlateau("loss", cooldown=rank))
     with pytest.raises(Exception, match="every rank the same"):
         fit(model, *[EarlyStopping("loss")] * (rank == 0), epochs=2)
     stopper = LambdaCallback(

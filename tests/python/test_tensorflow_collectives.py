@@ -11,6 +11,7 @@ from tensorflow import errors
 
 import ringrun
 import ringrun.tensorflow as hvd
+from ringrun.tensorflow import graph
 
 
 @pytest.fixture(params=["eager", "graph", "named graph"])
@@ -152,20 +153,34 @@ def test_unnamed_calls_keep_their_order_across_functions_and_retracing(rank, siz
         assert totals(step * rank) == [at * size for at in range(4)]
 
 
+def test_a_print_does_not_tie_names_together(rank, size):
+    @tf.function
+    def chains():
+        totals = []
+        for name in "ab" if rank else "ba":
+            first = hvd.allreduce(1, op=hvd.Sum, name=f"{name}1")
+            totals.append(hvd.allreduce(first, op=hvd.Sum, name=f"{name}2"))
+            tf.print(totals[-1])
+        return totals
+
+    assert chains() == [size**2] * 2
+
+
 def test_a_name_outlives_a_run_that_another_error_has_cut_short(rank, size):
     @tf.function
     def guarded(x):
         total = hvd.allreduce(x, op=hvd.Sum, name="cut short")
-        late = tf.numpy_function(lambda: time.sleep(0.1) or np.float32(1), [], tf.float32)
-        return total, tf.debugging.check_numerics(late / x, "x is zero")
+        with tf.control_dependencies([total.graph.get_operation_by_name("ringrun_start")]):
+            return total, tf.debugging.check_numerics(1 / x, "x is zero")
 
-    guarded.get_concrete_function(tf.constant(0.0))
-    hvd.barrier()
-    time.sleep(0.3 * (rank > 0))
-    with pytest.raises(errors.InvalidArgumentError, match="x is zero"):
-        guarded(tf.constant(0.0))
-    time.sleep(0.3 * (rank == 0))
-    hvd.barrier()
+    for is_my_turn in rank == 0, rank > 0:  # So rank 0's allreduce is still under way.
+        if is_my_turn:
+            with pytest.raises(errors.InvalidArgumentError, match="x is zero"):
+                guarded(tf.constant(0.0))
+        hvd.barrier()
+    pending = graph._lane(("cut short", hvd.global_process_set))._pending
+    if rank == 0 or pending:
+        pending[0].join()
     assert guarded(tf.constant(1.0))[0] == size
 
 

@@ -58,6 +58,46 @@ def test_packing_keeps_each_gradient_in_its_place(rank, size):
         assert_allclose(gradient, value * (size + 1), strict=True)
 
 
+def test_adasum_weighs_each_tensor_by_itself(wrap, rank):
+    variables = [tf.Variable([1.0]), tf.Variable([1.0])]
+
+    def gradients():
+        with hvd.DistributedGradientTape(tf.GradientTape(), op=hvd.Adasum) as tape:
+            loss = variables[0] + variables[1] * (-1) ** rank
+        return tape.gradient(loss, variables)
+
+    assert_allclose(wrap(gradients)()[0], [1])
+
+
+def test_fit_with_a_tape_stops_on_all_ranks_together(rank):
+    class Taped(keras.Sequential):
+        def train_step(self, data):
+            with hvd.DistributedGradientTape(tf.GradientTape()) as tape:
+                loss = self(data)
+            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
+            steps = tf.cast(self.optimizer.iterations, tf.float32)
+            return {"score": steps * (1 if rank else -0.5)}
+
+    model = Taped([keras.Input([1]), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.SGD())
+    stop = keras.callbacks.EarlyStopping("score", mode="min")
+    assert model.fit(np.ones((1, 1)), epochs=4, callbacks=[stop], verbose=0).epoch == [0, 1]
+
+
+def test_keras_has_a_second_name():
+    from ringrun.keras import callbacks
+    from ringrun.tensorflow.keras.callbacks import MetricAverageCallback
+
+    assert MetricAverageCallback is callbacks.MetricAverageCallback
+
+
+def test_batch_norm_keeps_its_process_set_in_a_copy():
+    first = hvd.add_process_set([0])
+    layer = hvd.SyncBatchNormalization(process_set=first)
+    assert keras.layers.deserialize(keras.layers.serialize(layer)).process_set is first
+    hvd.remove_process_set(first)
+
+
 def test_a_gradient_on_some_ranks_only(rank, size):
     variables = [tf.Variable(1.0), tf.Variable(1.0)]
 

@@ -130,7 +130,7 @@ class RateCheck:
         }
         raise OutOfSyncError(
             f"the ranks have different learning rates ({describe_values(found)}), so their "
-            f"models would drift apart. Nothing has been updated. {self._fix}"
+            f"models would drift apart. No gradient has been applied. {self._fix}"
         )
 
     def _sum(self, array: npt.NDArray[Any], part: str) -> Any:

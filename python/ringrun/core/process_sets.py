@@ -46,7 +46,7 @@ class ProcessSet:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Lets a model that holds a set be copied and saved."""
-        return _find, (None if self is global_process_set else self.ranks,)
+        return find, (None if self is global_process_set else self.ranks,)
 
     def communicator(self) -> Communicator:
         if self._comm is not None:
@@ -70,7 +70,8 @@ global_process_set = ProcessSet([])
 added: list[ProcessSet] = []
 
 
-def _find(ranks: list[int] | None) -> ProcessSet:
+def find(ranks: list[int] | None) -> ProcessSet:
+    """The set that a saved list of ranks stands for. None is the whole job."""
     if ranks is None:
         return global_process_set
     return next((each for each in added if each.ranks == ranks), ProcessSet(ranks))

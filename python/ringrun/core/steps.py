@@ -9,12 +9,15 @@ import numpy.typing as npt
 
 from ringrun.core.agreement import BALLOT_SIZE, RateCheck
 from ringrun.core.framework import Compressor
-from ringrun.core.process_sets import ProcessSet
+from ringrun.core.process_sets import ProcessSet, global_process_set
 from ringrun.core.request import ALLREDUCE, Request, predivided
 from ringrun.core.tracing import mark_step
 from ringrun.exceptions import AbortedError, MismatchError, OutOfSyncError
 
 Note = npt.NDArray[np.float32]
+
+# The number of the latest exchange, and its ranks. It shows that a loop trains with other ranks.
+latest = 0, global_process_set
 
 _RATE_FIX = (
     "Set the rate on every rank, from metrics that are averaged (average_metrics(), or "
@@ -76,6 +79,8 @@ class Step:
         `allreduce` reduces the gradients, with zeros for missing ones, and a copy of the note.
         A step that `is_traced` has left out the update of a variable without a gradient for good.
         """
+        global latest
+        latest = latest[0] + 1, self.request.process_set
         facts = list(has_gradient), rates, is_traced
         if self._sent is None or self._sent[0] != facts:
             present = np.array(has_gradient, np.float32)
@@ -115,7 +120,7 @@ class LocalVariables:
         self._variables.append(variable)
 
     def ids(self) -> set[int]:
-        of_layers = [weight for layer in self._layers for weight in layer.trainable_weights]
+        of_layers = [weight for layer in self._layers for weight in layer.weights]
         return set(map(id, [*self._variables, *of_layers]))
 
     def reduce_others(

@@ -45,6 +45,18 @@ def process_set_of(model: Any) -> ProcessSet:
     return next((each.process_set for each in distributions_of(model)), global_process_set)
 
 
+def _shared_state(optimizer: Optimizer, local: set[int]) -> list[Any]:
+    """Its variables, except for unreduced gradients and the slots of local variables."""
+    own = list(getattr(optimizer, "_accumulated_gradients", ()))
+    trained = optimizer._trainable_variables
+    for name, slots in vars(optimizer).items():
+        # Keras keeps each kind of slot in a list that parallels the trained variables.
+        if name != "_variables" and isinstance(slots, list) and len(slots) == len(trained):
+            own += [slot for slot, each in zip(slots, trained, strict=True) if id(each) in local]
+    left_out = set(map(id, own))
+    return [each for each in optimizer._variables if id(each) not in left_out]
+
+
 class BroadcastGlobalVariablesCallback(Callback):
     """Gives every rank the root's weights and optimizer state, except `local_variables`.
 
@@ -62,7 +74,13 @@ class BroadcastGlobalVariablesCallback(Callback):
     def register_local_var(self, var: Any) -> None:
         self._local_variables.append(var)
 
+    def set_model(self, model: Any) -> None:
+        if model is not self.model:
+            self.broadcast_done = False
+        super().set_model(model)
+
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        self.broadcast_done = self.broadcast_done or process_set_of(self.model).excludes_this_rank()
         if self.broadcast_done:
             return
         model, process_set = self.model, process_set_of(self.model)
@@ -88,14 +106,17 @@ class BroadcastGlobalVariablesCallback(Callback):
 
     def _broadcast_all(self) -> None:
         parts = [part for each in _optimizers_of(self.model) for part in parts_of(each)]
-        unreduced = {id(e) for part in parts for e in getattr(part, "_accumulated_gradients", ())}
-        state = [each for part in parts for each in part._variables if id(each) not in unreduced]
+        local = self._local_ids()
+        state = [each for part in parts for each in _shared_state(part, local)]
         self._broadcast([*self.model.weights, *state])
         self.broadcast_done = True
 
+    def _local_ids(self) -> set[int]:
+        of_optimizers = (each.local.ids() for each in distributions_of(self.model))
+        return set(map(id, self._local_variables)).union(*of_optimizers)
+
     def _broadcast(self, variables: list[Any]) -> None:
-        local = set(map(id, self._local_variables))
-        local.update(*(each.local.ids() for each in distributions_of(self.model)))
+        local = self._local_ids()
         shared = [each for each in variables if id(each) not in local]
         broadcast_variables(shared, self.root_rank, process_set_of(self.model))
 
@@ -109,6 +130,8 @@ class MetricAverageCallback(Callback):
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
         process_set = process_set_of(self.model)
+        if process_set.excludes_this_rank():
+            return
         numbers = {key: value for key, value in logs.items() if isinstance(value, Real)}
         with in_step():
             logs.update(average_metrics(numbers, process_set=process_set))

@@ -8,6 +8,7 @@ from typing import Any
 
 from keras.callbacks import Callback, CallbackList, EarlyStopping, ReduceLROnPlateau
 
+from ringrun.core import job, steps
 from ringrun.core.agreement import describe_values
 from ringrun.core.objects import allgather_object
 from ringrun.exceptions import MismatchError, OutOfSyncError
@@ -21,19 +22,40 @@ from ringrun.keras.callbacks import (
 )
 
 _FIX = "give every rank the same EarlyStopping and ReduceLROnPlateau, and as many batches"
-_SETTINGS = ("monitor", "mode", "patience", "min_delta", "baseline", "restore_best_weights")
+_SETTINGS = (
+    "monitor",
+    "mode",
+    "patience",
+    "min_delta",
+    "baseline",
+    "restore_best_weights",
+    "start_from_epoch",
+    "cooldown",
+    "factor",
+    "min_lr",
+)
 
 
 class _AverageMonitored(Callback):
     """Stands right before a callback that decides, and averages the one value that it reads."""
 
-    def __init__(self, decider: Callback) -> None:
+    def __init__(self, decider: Callback, expects_peers: bool) -> None:
         super().__init__()
         self._decider = decider
+        self._expects_peers = expects_peers
+        self._before_epoch = steps.latest
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._before_epoch = steps.latest
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         logs = {} if logs is None else logs
-        decider, process_set = self._decider, process_set_of(self.model)
+        # Only its exchanges show that a train_step has a distributed tape.
+        has_exchanged = steps.latest is not self._before_epoch
+        decider = self._decider
+        process_set = steps.latest[1] if has_exchanged else process_set_of(self.model)
+        if not (has_exchanged or self._expects_peers) or process_set.excludes_this_rank():
+            return
         settings = [
             f"{key}={getattr(decider, key)!r}" for key in _SETTINGS if hasattr(decider, key)
         ]
@@ -51,19 +73,14 @@ class _AverageMonitored(Callback):
             logs[decider.monitor] = sum(known) / len(known)
 
 
-def _is_distributed(model: Any, callbacks: list[Callback]) -> bool:
-    ours = BroadcastGlobalVariablesCallback | MetricAverageCallback
-    if not distributions_of(model) and not any(isinstance(each, ours) for each in callbacks):
-        return False
-    return not process_set_of(model).excludes_this_rank()
-
-
-def _arranged(callbacks: list[Callback]) -> list[Callback]:
+def _arranged(model: Any, callbacks: list[Callback]) -> list[Callback]:
     """BestModelCheckpoint may be on one rank only, so it cannot average. It goes last instead."""
+    ours = BroadcastGlobalVariablesCallback | MetricAverageCallback
+    expects_peers = any(distributions_of(model)) or any(isinstance(c, ours) for c in callbacks)
     arranged = []
     for callback in sorted(callbacks, key=lambda each: isinstance(each, BestModelCheckpoint)):
         if isinstance(callback, EarlyStopping | ReduceLROnPlateau):
-            arranged.append(_AverageMonitored(callback))
+            arranged.append(_AverageMonitored(callback, expects_peers))
         if not isinstance(callback, _AverageMonitored):
             arranged.append(callback)
     return arranged
@@ -74,8 +91,8 @@ def arrange_callbacks_from_now_on() -> None:
     set_model = CallbackList.set_model
 
     def arrange_and_set_model(self: CallbackList, model: Any) -> None:
-        if model and _is_distributed(model, self.callbacks):
-            self.callbacks = _arranged(self.callbacks)
+        if model and job.is_initialized():
+            self.callbacks = _arranged(model, self.callbacks)
         set_model(self, model)
 
     CallbackList.set_model = arrange_and_set_model

@@ -68,8 +68,15 @@ class Distribution:
         return type(optimizer).apply(optimizer, grads, trainable_variables)
 
     def _reduce(self, gradients: Sequence[Any], variables: list[Any]) -> list[Any]:
-        updaters = updaters_of(self.optimizer) if self.checks_rates else []
-        rates = [ops.convert_to_tensor(each.learning_rate) for each in updaters]
+        updaters = updaters_of(self.optimizer)
+        clips_globally = any(each.global_clipnorm for each in updaters)
+        if clips_globally and not self.local.ids().isdisjoint(map(id, variables)):
+            raise ValueError(
+                "with local variables, global_clipnorm would scale the shared gradients "
+                "differently on each rank; use clipnorm"
+            )
+        checked = updaters if self.checks_rates else []
+        rates = [ops.convert_to_tensor(each.learning_rate) for each in checked]
 
         def reduce(shared: list[Any], sources: list[Any]) -> list[Any]:
             return backend.reduce_gradients(self.step, shared, sources, rates, self.sparse_as_dense)

@@ -3,6 +3,10 @@
 The manual is docs/tensorflow.md.
 """
 
+from importlib import import_module as _import_module
+
+from keras.config import backend as _keras_backend
+
 from ringrun.core.basics import *  # noqa: F403
 from ringrun.tensorflow import collectives as _collectives
 from ringrun.tensorflow import objects as _objects
@@ -40,3 +44,7 @@ from ringrun.tensorflow.training import (
 join = _collectives.join  # type: ignore[assignment]
 allgather_object = _objects.allgather_object  # type: ignore[assignment]
 broadcast_object = _objects.broadcast_object  # type: ignore[assignment]
+
+# A train_step with a distributed tape needs fit()'s callbacks to agree as well.
+if _keras_backend() == "tensorflow":
+    _import_module("ringrun.keras")

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ringrun.core.process_sets import ProcessSet, global_process_set
+from ringrun.core.process_sets import ProcessSet, find, global_process_set
 from ringrun.core.request import Sum
 from ringrun.tensorflow.collectives import allreduce
 from ringrun.tensorflow.graph import without_autograph
@@ -25,6 +25,14 @@ class SyncBatchNormalization(keras.layers.BatchNormalization):
             raise ValueError("SyncBatchNormalization cannot be fused; leave `fused` out")
         super().__init__(*arguments, **options)
         self.process_set = process_set
+
+    def get_config(self) -> dict[str, Any]:
+        ranks = None if self.process_set is global_process_set else list(self.process_set.ranks)
+        return {**super().get_config(), "process_set": ranks}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "SyncBatchNormalization":
+        return cls(**{**config, "process_set": find(config.get("process_set"))})
 
     @without_autograph
     def _moments(self, inputs: tf.Tensor, mask: Any) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from ringrun.core.request import Adasum
 from ringrun.core.steps import Note, Step
 from ringrun.tensorflow.collectives import reduce_slices
 from ringrun.tensorflow.framework import as_tensor, eager
@@ -51,7 +52,9 @@ def reduce_gradients(
         wanted[:] = step.exchange(allreduce, wanted, values[-1].numpy().tolist(), is_traced)
         return results
 
-    packs = _Packs([tensor for tensor, _ in dense.values()])
+    # Adasum weighs each tensor by itself.
+    may_pack = is_traced and step.request.op != Adasum
+    packs = _Packs([tensor for tensor, _ in dense.values()], may_pack)
     rate_vector = tf.convert_to_tensor([tf.cast(rate, tf.float32) for rate in rates], tf.float32)
     reduced, _ = record(step.request, packs.packed, exchange, [rate_vector])
 
@@ -71,12 +74,12 @@ def _is_small(tensor: tf.Tensor) -> bool:
 class _Packs:
     """Joins a graph's small tensors: a stack for each common shape, and a vector for each type."""
 
-    def __init__(self, tensors: Sequence[tf.Tensor]) -> None:
+    def __init__(self, tensors: Sequence[tf.Tensor], may_pack: bool) -> None:
         self._shapes = [tensor.shape for tensor in tensors]
         kinds = {
             at: (tensor.dtype, tuple(tensor.shape))
             for at, tensor in enumerate(tensors)
-            if not tf.executing_eagerly() and _is_small(tensor)
+            if may_pack and _is_small(tensor)
         }
         counts = Counter(kinds.values())
         self._alone = [at for at in range(len(tensors)) if at not in kinds]

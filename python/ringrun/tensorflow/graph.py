@@ -97,6 +97,9 @@ class _Lane:
             operation, [self._resource(), *inputs], [tf.string, tf.int64, *types], "ringrun"
         )
         table = tf.raw_ops.AnonymousHashTable(key_dtype=tf.string, value_dtype=tf.int64)
+        # Or else it would wait for an earlier tf.print, and tie this lane to another.
+        if (ordering := table.graph.experimental_acd_manager) is not None:
+            ordering.run_independently(table.op)
         check = tf.raw_ops.LookupTableImportV2(
             table_handle=table, keys=keys, values=values, name="ringrun_ranks_agree"
         )
