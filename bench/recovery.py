@@ -64,7 +64,7 @@ def torchrun(cluster: NamespaceCluster) -> list[Job]:
         "--rdzv-backend=c10d --rdzv-endpoint=node1:29400 --rdzv-id=bench"
     )
     command = (python_in("torch"), "-m", "torch.distributed.run", *flags.split(), SCRIPT)
-    # With the store that it shares by default, a restarted rank reads the last attempt's addresses.
+    # Each attempt gets a store of its own, as under ringrun.
     variables = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1, "GLOO_SOCKET_IFNAME": "eth0"}
     return [node.start(*command, env=variables) for node in cluster.nodes]
 
