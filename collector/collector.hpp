@@ -78,6 +78,7 @@ class Collector final : private Director::Host {
   void handle(LinkId id, Link& link, Goodbye goodbye);
   void handle(LinkId id, Link& link, State state);
   template <class AboutTimeline>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): for Events.
   void handle(LinkId id, Link& /*link*/, AboutTimeline message) {
     director_.handle(id, std::move(message));
   }

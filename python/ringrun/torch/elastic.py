@@ -106,4 +106,5 @@ class ElasticSampler(Sampler[int]):
         order = np.arange(len(self.dataset))
         if self.shuffle:
             np.random.RandomState([self.seed, self.epoch]).shuffle(order)
-        return iter(order[self._first :].take(self._positions(), mode="wrap").tolist())
+        mine: list[int] = order[self._first :].take(self._positions(), mode="wrap").tolist()
+        return iter(mine)

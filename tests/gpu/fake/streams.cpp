@@ -194,6 +194,7 @@ CUresult cuEventQuery(CUevent event) {
 }
 
 #undef cuEventElapsedTime
+// NOLINTNEXTLINE(readability-identifier-naming): named by CUDA.
 extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   for (CUevent event : {start, end}) {
     if (!fake::snapshot(event).timed) return CUDA_ERROR_INVALID_HANDLE;

@@ -72,7 +72,8 @@ struct InterruptCheck {
       sigset_t blocked;
       pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
       if (sigismember(&blocked, SIGINT) == 1) checked_on_background_thread = true;
-      return checks_until_interrupt > 0 && --checks_until_interrupt == 0 ? 1 : 0;
+      if (checks_until_interrupt <= 0) return 0;
+      return --checks_until_interrupt == 0 ? 1 : 0;
     });
   }
   ~InterruptCheck() { ringrun_set_interrupt_check(nullptr); }

@@ -1,0 +1,94 @@
+"""Elastic training through the Python package."""
+
+import re
+
+from tests.testbed import ROOT
+from tests.testbed.environments import WITH_ALIAS, python_in
+
+SCRIPTS = ROOT / "tests/python"
+
+
+def count(machine, flags, before_commit="pass"):
+    command = python_in("numpy"), SCRIPTS / "elastic_counter.py", before_commit
+    return machine.launch(f"--grace-period 1 {flags}", *command, env=WITH_ALIAS)
+
+
+def finish(machine, job):
+    """The sizes of all committed steps, and the process whose first state survived."""
+    machine.write("stop", "")
+    result = job.wait().check()
+    [(origin, sizes)] = set(re.findall(r"origin (\d+) sizes \[(.*)\]", result.stdout))
+    assert f"pid {origin} is 0 of" in result.stdout
+    return [int(size) for size in sizes.split(", ")]
+
+
+def discovery(machine, hosts):
+    machine.write("hosts.new", hosts).replace(machine.directory / "hosts")
+    return "--host-discovery-script 'cat hosts'"
+
+
+def test_a_job_of_fixed_size_runs_the_same_code(local):
+    job = count(local, "-np 2", "step == 3 and print('three')").wait_for("three", 2)
+    assert set(finish(local, job)) == {2}
+
+
+def test_a_crashed_rank_0_is_replaced_and_the_survivors_keep_their_state(local):
+    crash = "rr.rank() == 0 and step == 5 and once('crashed') and os.kill(os.getpid(), 9)"
+    job = count(local, f"-np 3 --min-np 3 {discovery(local, 'localhost:3')}", crash)
+    job.wait_for("of 3 at", 6)
+    stdout = job.so_far().stdout
+    assert len(set(re.findall(r"pid (\d+)", stdout))) == 4
+    assert stdout.count("reset") >= 2
+    # A survivor may hear of the crash before it commits step 5.
+    assert re.findall(r"at (\d+)", stdout)[3:6] in (["5"] * 3, ["4"] * 3)
+    assert set(finish(local, job)) == {3}
+
+
+def test_the_state_comes_from_the_rank_with_the_latest_commit(local):
+    # Rank 0 fails after the step's last collective, so that only the others commit it.
+    failure = """
+if step == 5 and rr.rank() == 0 and once("failed"):
+    while not Path("saved").exists(): time.sleep(0.01)
+    raise rr.InternalError
+if step == 5 and rr.rank() == 1:
+    state.save = lambda state=state: type(state).save(state) or Path("saved").touch()
+"""
+    job = count(local, f"-np 2 --min-np 2 {discovery(local, 'localhost:2')}", failure)
+    job.wait_for("of 2 at", 4)
+    assert re.findall(r"at (\d+)", job.so_far().stdout) == ["0", "0", "5", "5"]
+    finish(local, job)
+
+
+def test_a_host_leaves_and_another_joins(make_cluster):
+    head = make_cluster(3).head
+    job = count(head, "-np 3 --min-np 2 " + discovery(head, "node1:2\nnode2:1"))
+    job.wait_for("of 3 at", 3)
+    discovery(head, "node1:2")
+    job.wait_for("of 2 at", 2)
+    discovery(head, "node1:2\nnode3:2")
+    job.wait_for("of 4 at", 4)
+    sizes = finish(head, job)
+    assert sizes == sorted(sizes, key=[3, 2, 4].index)
+    assert {3, 2} <= set(sizes)
+
+
+def test_a_mismatch_ends_the_job(local):
+    mismatch = "step == 3 and rr.allreduce([1.0] * (rr.rank() + 1))"
+    result = count(local, f"-np 2 --min-np 1 {discovery(local, 'localhost:2')}", mismatch).wait()
+    assert result.status != 0
+    assert "MismatchError" in result.messages.splitlines()[-1]
+    assert "reset" not in result.stdout
+
+
+def test_the_job_fails_when_all_who_hold_the_state_have_died(local):
+    crash = "step == 5 + 3 * (rr.size() == 1) and os.kill(os.getpid(), 9)"
+    result = count(local, f"-np 2 --min-np 1 {discovery(local, 'localhost:2')}", crash).wait()
+    assert result.status != 0
+    assert result.stdout.count(" at 0") == 2
+
+
+def test_pytorch_trains_through_a_crash_as_one_process_would(local):
+    flags = f"-np 3 --min-np 2 {discovery(local, 'localhost:3')}"
+    command = python_in("torch"), SCRIPTS / "elastic_training.py"
+    result = local.ringrun(flags, *command, env=WITH_ALIAS, timeout=240).check()
+    assert result.stdout.count("matches") == 3
