@@ -19,8 +19,8 @@ Turn = Callable[[], float]
 task, library, *subjects = sys.argv[1:]
 hvd: Any = importlib.import_module(f"{library}.torch")
 BESIDE_GLOO = library == "ringrun"
-ROUNDS = 9
-SECONDS_PER_TURN = 0.15
+ROUNDS = 27
+SECONDS_PER_TURN = 0.1
 
 
 def small_tensors() -> tuple[nn.Module, Tensor]:
@@ -105,7 +105,7 @@ def take_turns(contenders: dict[str, Turn]) -> dict[str, float]:
         calls[name] = max(2, min(2000, round(SECONDS_PER_TURN / slowest_mean(turn, 1))))
     rounds = [
         {name: slowest_mean(turn, calls[name]) for name, turn in contenders.items()}
-        for _ in range(ROUNDS if BESIDE_GLOO else ROUNDS // 3)
+        for _ in range(ROUNDS if BESIDE_GLOO else ROUNDS // 6)
     ]
     return {name: statistics.median(each[name] for each in rounds) for name in contenders}
 

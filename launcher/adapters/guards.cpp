@@ -1,9 +1,10 @@
 #include "launcher/adapters/guards.hpp"
 
-#include <glob.h>
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "common/format.hpp"
 
@@ -13,14 +14,7 @@ namespace {
 constexpr std::string_view kTensorFlowMarker = "ringrun was started without --tf-config";
 
 // A scheduler hides devices by denying access to them.
-bool may_use_any(const char* pattern) {
-  glob_t found{};
-  ::glob(pattern, GLOB_BRACE | GLOB_NOSORT, nullptr, &found);
-  const bool has_any = std::any_of(found.gl_pathv, found.gl_pathv + found.gl_pathc,
-                                   [](const char* path) { return ::access(path, R_OK) == 0; });
-  ::globfree(&found);
-  return has_any;
-}
+bool may_use(const char* path) { return ::access(path, R_OK) == 0; }
 
 }  // namespace
 
@@ -62,10 +56,19 @@ bool has_accelerator(const Environment& environment) {
   const auto visible = environment.find("CUDA_VISIBLE_DEVICES");
   const bool hides_cuda =
       visible != environment.end() && (visible->second.empty() || visible->second == "-1");
-  return (!hides_cuda && may_use_any("/dev/{nvidia[0-9]*,nvgpu,nvmap,dxg,kfd}")) ||
-         may_use_any(
-             "/dev/{accel*,hl[0-9]*,vfio/[0-9]*,neuron*,davinci*,cambricon*,mtgpu*,tcaicard*}") ||
-         may_use_any("/usr/lib*/{,*-linux-gnu/}libze_intel_gpu.so*");
+  constexpr const char* kLikeCuda = "/dev/@(nvidia[0-9]*|nvgpu|nvmap|dxg|kfd)";
+  constexpr const char* kOthers =
+      "/dev/@(accel*|hl[0-9]*|neuron*|davinci*|cambricon*|mtgpu*|tcaicard*)";
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", unreadable)) {
+    const char* path = entry.path().c_str();
+    const auto matches = [&](const char* names) {
+      return ::fnmatch(names, path, FNM_EXTMATCH) == 0;
+    };
+    if ((matches(kOthers) || (!hides_cuda && matches(kLikeCuda))) && may_use(path)) return true;
+  }
+  return may_use("/dev/vfio/0") || may_use("/usr/lib64/libze_intel_gpu.so.1") ||
+         may_use("/usr/lib/x86_64-linux-gnu/libze_intel_gpu.so.1");
 }
 
 std::string guard_advice(const std::vector<std::string>& last_errors) {

@@ -38,6 +38,7 @@ void Workers::start(uint32_t rank, SpawnRequest request, bool pipe_stdin) {
     worker.out.pause_reading();
     worker.err.pause_reading();
   }
+  worker.has_stdin = pipe_stdin;
   if (pipe_stdin) stdin_.emplace(loop_, std::move(in.write_end));
 }
 
@@ -96,6 +97,7 @@ void Workers::relay(Worker& worker, StreamName stream, std::string_view bytes) {
 void Workers::on_exit(Worker& worker, const Reaped& reaped) {
   const pid_t process = std::exchange(worker.process, 0);
   running_.erase(process);
+  if (worker.has_stdin) stdin_.reset();  // The rest of the input is for its successor.
   worker.out.drain();
   worker.err.drain();
   const int status = reaped.termination.shell_status();

@@ -51,6 +51,7 @@ class Workers {
     Tail errors;
     pid_t process = 0;  // While it runs.
     int open_pipes = 2;
+    bool has_stdin = false;
   };
 
   void relay(Worker& worker, StreamName stream, std::string_view bytes);

@@ -107,6 +107,7 @@ class Elastic {
   std::optional<uint64_t> commit_at_reset_;
   uint32_t resets_ = 0;
   uint32_t fruitless_resets_ = 0;
+  uint32_t doubtful_resets_ = 0;
   size_t size_to_refill_ = 0;
   std::map<HostIndex, uint32_t> strikes_;
   std::optional<Cause> last_strike_;  // Of a host that rests for it, until the next commit.

@@ -12,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr uint32_t kMostFruitlessResets = 3;
+constexpr uint32_t kMostDoubtfulResets = 25;
 constexpr Duration kQuietWait = 3s;
 // Newcomers that are ready at about the same time share one reset.
 constexpr Duration kWaitForCompany = 1s;
@@ -191,12 +192,11 @@ void Elastic::regroup() {
   if (courier != nullptr && commit_) {
     if (members.size() > 1 && members.size() == options_.max_ranks) members.pop_back();
     members.push_back(courier);
-  } else if (courier != nullptr) {
-    end(*courier, 0);
   }
 
   const bool is_first = !has_admitted_ && members == members_;
   if (!is_first && !(has_all_output(members) && count_reset(members))) return;
+  if (courier != nullptr && !commit_) end(*courier, 0);
   if (is_first) {
     admit(rendezvous::positions(pool_.arrange(hosts_of(members)).layout.machine_of_rank));
   } else {
@@ -243,6 +243,9 @@ bool Elastic::count_reset(const Team& members) {
   const bool is_planned = wants_resize_ && !failure_;
   if (!is_planned) {
     fruitless_resets_ = commit_ > commit_at_reset_ ? 0 : fruitless_resets_ + 1;
+    // A loop that commits before its step first commits the restored state again.
+    const bool has_gained = commit_ && (!commit_at_reset_ || *commit_ > *commit_at_reset_ + 1);
+    doubtful_resets_ = has_gained ? 0 : doubtful_resets_ + 1;
     commit_at_reset_ = commit_;
   }
   // Taking in a replacement only completes the reset that its predecessor caused.
@@ -254,6 +257,10 @@ bool Elastic::count_reset(const Team& members) {
 
   if (fruitless_resets_ > kMostFruitlessResets) {
     give_up(formatted("the job has been reset {} times with no new commit", kMostFruitlessResets),
+            failure_);
+  } else if (doubtful_resets_ > kMostDoubtfulResets) {
+    give_up(formatted("the job has been reset {} times with one commit at most in between",
+                      kMostDoubtfulResets),
             failure_);
   } else if (options_.reset_limit && resets_ > *options_.reset_limit) {
     give_up(formatted("another reset would exceed the --reset-limit of {}", *options_.reset_limit),

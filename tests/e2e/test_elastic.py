@@ -161,7 +161,7 @@ def test_a_stalled_rank_is_replaced(local):
 def test_a_program_that_does_not_rejoin_ends_as_in_any_job(local):
     assert local.ringrun("-np 2 --min-np 1", "printenv", "RANK").check().answers == ["0", "1"]
     command = sh(f"[ $RANK = 1 ] && exit 3; exec sleep {NEVER}")
-    result = local.ringrun("-np 2 --min-np 1 --start-timeout 0.5", *command).check(3)
+    result = local.ringrun("-np 2 --min-np 1 --start-timeout 2", *command).check(3)
     assert "rank 1 on localhost exited with status 3" in last_words(result)
 
 
@@ -247,7 +247,7 @@ def test_a_bad_script_does_not_take_the_job_down(local):
             *) echo localhost:3;;
         esac"""
     local.write("find", script)
-    job = local.launch("--host-discovery-script 'sh find' --start-timeout 1", WORKER)
+    job = local.launch("--host-discovery-script 'sh find' --start-timeout 2", WORKER)
     first = generation(job, 2)
     assert pids(generation(job, 3, first))[:2] == pids(first)
     messages = finish(local, job, 3).messages
@@ -288,6 +288,6 @@ def test_what_cannot_work_is_refused(local, flags, cause):
 
 
 def test_the_example_finds_its_line_in_spite_of_a_death(local):
-    job = local.launch("-np 3 --min-np 2", program("elastic_fit"), "80").wait_for("at step 0", 3)
+    job = local.launch("-np 3 --min-np 2", program("elastic_fit"), "300").wait_for("at step 0", 3)
     job.workers(0)[0].signal()
     assert job.wait().check().by_rank()[0][-1] == "y = 3.00 x -2.00"

@@ -80,6 +80,14 @@ def test_a_mismatch_ends_the_job(local):
     assert "reset" not in result.stdout
 
 
+def test_an_error_that_always_follows_a_commit_ends_the_job(local):
+    error = (
+        "step == 3 and (state.sizes.pop(), state.commit(), rr.rank() == 1 and 1 / 0, rr.barrier())"
+    )
+    result = count(local, f"-np 2 --min-np 2 {discovery(local, 'localhost:2')}", error).wait(120)
+    assert "one commit at most" in result.check(1).messages
+
+
 def test_the_job_fails_when_all_who_hold_the_state_have_died(local):
     crash = "step == 5 + 3 * (rr.size() == 1) and os.kill(os.getpid(), 9)"
     result = count(local, f"-np 2 --min-np 1 {discovery(local, 'localhost:2')}", crash).wait()

@@ -77,11 +77,19 @@ def test_nothing_of_an_attempt_is_left_when_the_next_starts(local):
 def test_a_host_whose_ranks_were_done_takes_part_again_with_no_new_login(ssh_cluster):
     script = """
         echo $RINGRUN_RESTART_COUNT
-        [ $RANK = 0 ] && exec touch done
-        until [ -e done ]; do sleep 0.01; done; sleep 0.1; [ $RINGRUN_RESTART_COUNT = 2 ]"""
+        [ $RANK = 0 ] && exec touch done$RINGRUN_RESTART_COUNT
+        until [ -e done$RINGRUN_RESTART_COUNT ]; do sleep 0.01; done
+        sleep 0.1; [ $RINGRUN_RESTART_COUNT = 2 ]"""
     flags = f"{BOTH} --max-restarts 2 --disable-cache --restart-delay 0"
     assert ssh_cluster.head.ringrun(flags, *sh(script)).check().answers == ["0\n1\n2"] * 2
     assert ssh_cluster.logins() == 2
+
+
+def test_a_restart_does_not_drain_stdin(local):
+    lines = 2_000_000
+    script = "[ $RINGRUN_RESTART_COUNT = 0 ] && exit 1; wc -l"
+    command = f"seq {lines} | ringrun --stdin --max-restarts 1 --restart-delay 0.5 --no-prefix"
+    assert int(local.sh(f"{command} sh -c '{script}'")) > lines * 0.9
 
 
 def test_spare_hosts_take_the_place_of_lost_ones(make_cluster):

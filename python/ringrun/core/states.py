@@ -38,12 +38,12 @@ class State:
     def commit(self) -> None:
         """Makes this the point to which a failure returns. Every rank must call it."""
         self._commit_locally()
-        if self._resize_is_due():
+        if self._resize_is_due(has_saved=True):
             raise HostsUpdatedInterrupt
 
     def check_host_updates(self) -> None:
         """Like commit(), but saves only if the ranks are about to change."""
-        if self._resize_is_due():
+        if self._resize_is_due(has_saved=False):
             self._commit_locally()
             raise HostsUpdatedInterrupt
 
@@ -62,13 +62,13 @@ class State:
     def _confirm_results(self) -> None:
         """Results on a GPU are garbage if a rank dies before they are complete."""
 
-    def _resize_is_due(self) -> bool:
+    def _resize_is_due(self, has_saved: bool) -> bool:
         world = global_process_set.communicator()
         if not world.is_elastic():
             return False
         news = np.array([world.resize_pending(), self.commit_number or 0])
         is_due, latest = arrays.allreduce_(news, name="elastic.commit", op=Max).tolist()
-        if self.commit_number is not None:
+        if self.commit_number is not None and (has_saved or is_due):
             self.commit_number = latest  # A rank that was in join() has missed some.
         return bool(is_due)
 
