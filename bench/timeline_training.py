@@ -12,7 +12,7 @@ from torch import nn
 
 import ringrun.torch as hvd
 
-STEPS_IN_TURN = 6
+STEPS_IN_TURN = 12
 
 
 def models() -> dict[str, tuple[nn.Module, torch.Tensor]]:

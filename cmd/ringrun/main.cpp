@@ -103,6 +103,12 @@ std::optional<int> run_internal_role(const Arguments& arguments) {
   return std::nullopt;
 }
 
+void clear_cache_before_job(const Environment& environment) try {
+  say(clear_cache(environment));
+} catch (const std::exception& error) {
+  say(error.what());  // The cache never fails a job.
+}
+
 int run(const Arguments& arguments) {
   open_standard_descriptors();
   if (const auto status = run_internal_role(arguments)) return *status;
@@ -113,16 +119,11 @@ int run(const Arguments& arguments) {
   if (options.mode == Mode::kVersion) return print(RINGRUN_VERSION "\n");
   if (options.mode == Mode::kCheckBuild) return print(describe_build());
   for (const std::string& warning : options.warnings) say(warning);
-  if (options.clear_cache) {
-    const bool is_all = options.mode == Mode::kRun && options.command.empty();
-    try {
-      say(clear_cache(environment));
-    } catch (const std::exception& error) {
-      if (is_all) throw;
-      say(error.what());  // The cache never fails a job.
-    }
-    if (is_all) return 0;
+  if (options.clear_cache && options.mode == Mode::kRun && options.command.empty()) {
+    say(clear_cache(environment));
+    return 0;
   }
+  if (options.clear_cache) clear_cache_before_job(environment);
 
   raise_descriptor_limit();
   const std::optional<Membership> member = find_membership(options, environment);
