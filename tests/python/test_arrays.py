@@ -173,7 +173,8 @@ def test_process_sets(rank, size):
         assert rr.broadcast_object("mine", size - 1, process_set=ends) == "mine"
         assert rr.allgather_object(rank, process_set=ends) == [rank]
     else:
-        assert ends.rank() == -1
+        with pytest.raises(ValueError, match="not a member"):
+            ends.rank()
         with pytest.raises(ValueError, match="not a member"):
             rr.allreduce(1, process_set=ends)
     with pytest.raises(ValueError, match="added already"):

@@ -24,14 +24,12 @@ class ProcessSet:
         return None if self.process_set_id is None else len(self.ranks)
 
     def rank(self) -> int | None:
-        """This rank's index among the members: -1 if it is none, None if the set is not added."""
-        if self.process_set_id is None:
-            return None
-        return -1 if self._comm is None else self._comm.rank()
+        """This rank's index among the members, or None if the set has not been added."""
+        return None if self.process_set_id is None else self.communicator().rank()
 
     def included(self) -> bool:
-        """Whether the set has been added, and this rank is a member."""
-        return self._comm is not None
+        """Whether this rank is among the set's."""
+        return global_process_set.rank() in self.ranks
 
     def excludes_this_rank(self) -> bool:
         """Whether the set has been added, and this rank is no member."""
