@@ -56,6 +56,12 @@ def predivided(op: int, gradient_predivide_factor: float) -> tuple[float, float]
     return 1 / gradient_predivide_factor, gradient_predivide_factor
 
 
+def checked_passes(passes: int) -> int:
+    if not isinstance(passes, int) or passes < 1:
+        raise ValueError(f"backward_passes_per_step is {passes!r}, but must be 1 or more")
+    return passes
+
+
 def subname(name: str | None, part: str) -> str | None:
     """The name of one of the collectives that make up an operation."""
     return f"{name}.{part}" if name else None

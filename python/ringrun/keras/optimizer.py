@@ -13,7 +13,7 @@ from keras.optimizers import LossScaleOptimizer, Optimizer
 
 from ringrun.core.framework import Compressor, NoCompression
 from ringrun.core.process_sets import ProcessSet, global_process_set
-from ringrun.core.request import Average, Sum
+from ringrun.core.request import Average, Sum, checked_passes
 from ringrun.core.steps import LocalVariables, Step
 from ringrun.keras.backend import backend
 
@@ -132,9 +132,7 @@ _skip_overflows_together()
 
 
 def _accumulate(optimizer: Optimizer, passes: int) -> None:
-    if not isinstance(passes, int) or passes < 1:
-        raise ValueError(f"backward_passes_per_step is {passes!r}, but must be 1 or more")
-    if passes in (1, optimizer.gradient_accumulation_steps):
+    if checked_passes(passes) in (1, optimizer.gradient_accumulation_steps):
         return
     if optimizer.gradient_accumulation_steps or optimizer.built or _inside(optimizer):
         raise ValueError(

@@ -16,7 +16,15 @@ from torch.optim import Optimizer
 from ringrun.core.agreement import RateCheck
 from ringrun.core.framework import Compressor, NoCompression
 from ringrun.core.process_sets import ProcessSet, global_process_set
-from ringrun.core.request import ALLREDUCE, Adasum, Average, Request, Sum, predivided
+from ringrun.core.request import (
+    ALLREDUCE,
+    Adasum,
+    Average,
+    Request,
+    Sum,
+    checked_passes,
+    predivided,
+)
 from ringrun.core.tracing import mark_step
 from ringrun.torch.collectives import tensors
 from ringrun.torch.exchange import Exchange
@@ -102,7 +110,7 @@ class _ReducesGradients(Distributed):
         return self._exchange.passes_per_step
 
     def set_backward_passes_per_step(self, passes: int) -> None:
-        self._exchange.passes_per_step = _checked_passes(passes)
+        self._exchange.passes_per_step = checked_passes(passes)
 
     def synchronize(self) -> None:
         self._reduce(None)
@@ -211,12 +219,6 @@ def _combined(front: type[Distributed], own: type) -> type[Distributed]:
     return type(own.__name__, (front, own), {})
 
 
-def _checked_passes(passes: int) -> int:
-    if not isinstance(passes, int) or passes < 1:
-        raise ValueError(f"backward_passes_per_step is {passes!r}, but must be 1 or more")
-    return passes
-
-
 def DistributedOptimizer(
     optimizer: Optimizer,
     named_parameters: Iterable[tuple[str, Tensor]] | None = None,
@@ -258,5 +260,5 @@ def DistributedOptimizer(
     distributed._checks_rates = check_learning_rates
     request = Request(ALLREDUCE, name, process_set, op, *factors)
     planner = Planner(request, compression, groups, sparse_as_dense, names)
-    distributed._adopt(planner, _checked_passes(backward_passes_per_step))
+    distributed._adopt(planner, checked_passes(backward_passes_per_step))
     return distributed
