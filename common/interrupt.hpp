@@ -48,6 +48,8 @@ void wait_interruptibly(std::condition_variable& changed, std::unique_lock<std::
     lock.unlock();
     const Clock::time_point next_check = check_interrupt();
     lock.lock();
+    // With glibc before 2.30, wait_until overflows on kNoDeadline, and spins with the lock held.
+    if (next_check == kNoDeadline) return changed.wait(lock, condition);
     changed.wait_until(lock, next_check, condition);
   }
 }
