@@ -29,6 +29,10 @@ list(SORT generations COMPARE NATURAL)
 list(GET generations -1 newest)
 list(TRANSFORM generations REPLACE "compute_(.+)" "-gencode=arch=compute_\\1,code=sm_\\1")
 
+# In conda's layout, CUDAToolkit_BIN_DIR has only a link to nvcc.
+cmake_path(GET CUDAToolkit_NVCC_EXECUTABLE PARENT_PATH beside_nvcc)
+find_program(BIN2C_PROGRAM bin2c HINTS ${beside_nvcc} ${CUDAToolkit_BIN_DIR} REQUIRED)
+
 # No host code comes of it, so the host compiler's version does not matter.
 add_custom_command(OUTPUT kernel_image.c
   COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} kernel.cu --fatbin -std=c++20 --expt-relaxed-constexpr
@@ -36,7 +40,7 @@ add_custom_command(OUTPUT kernel_image.c
     -allow-unsupported-compiler -Wno-deprecated-gpu-targets -Xfatbin=-compress-all
     -I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/runtime/include
     -o ${CMAKE_CURRENT_BINARY_DIR}/kernel.fatbin
-  COMMAND ${CUDAToolkit_BIN_DIR}/bin2c --const --type longlong --name kRingrunKernelImage
+  COMMAND ${BIN2C_PROGRAM} --const --type longlong --name kRingrunKernelImage
     ${CMAKE_CURRENT_BINARY_DIR}/kernel.fatbin > ${CMAKE_CURRENT_BINARY_DIR}/kernel_image.c
   WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
   DEPENDS kernel.cu kernel.hpp conversion.hpp ../reduce/kernels.hpp
