@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+include(cmake/conda.cmake)
 project(ringrun VERSION 0.1.0 LANGUAGES C CXX
   DESCRIPTION "Launcher and collective runtime for distributed training")
 
@@ -17,9 +18,11 @@ add_subdirectory(report)
 add_subdirectory(cmd/ringrun)
 add_subdirectory(cmd/bench)
 add_subdirectory(cmd/report)
+add_subdirectory(cmd/manual)
 add_subdirectory(python)
 add_subdirectory(bench)
 add_subdirectory(examples)
+include(cmake/packaging.cmake)
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

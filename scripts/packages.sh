@@ -6,7 +6,7 @@ declare -A packages=(
   [build]="g++ cmake ninja-build pkg-config catch2 boost libcli11-dev libfmt-dev libsodium-dev
     libyaml-cpp-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev"
   [python]="python3-dev python3-venv"
-  [test]="python3-pytest openssh-client openssh-server"
+  [test]="python3-pytest openssh-client openssh-server man-db bash-completion zsh"
   [cluster]="iproute2 nftables tcsh fish munge slurm-client slurmctld slurmd openmpi-bin mpich
     libmpich-dev libopenmpi-dev"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
@@ -106,16 +106,16 @@ create_conda_environment() {
   CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$conda" env create --quiet --prefix "$2" --file "$1"
 }
 
-use_conda() {
-  if ! cmp -s environment.yml "$conda_prefix/environment.yml"; then
-    [[ -n $(find_conda) ]] || fail "install micromamba or conda, or have root install: $*"
-    $may_install || fail "the conda environment is older than environment.yml"
-    say "Installing environment.yml into $conda_prefix"
-    create_conda_environment environment.yml "$conda_prefix"
-    cp environment.yml "$conda_prefix"
-  fi
-  export PATH=$conda_prefix/bin:$PATH CMAKE_PREFIX_PATH=$conda_prefix CC=gcc CXX=g++
+# update_conda_environment FILE PREFIX
+update_conda_environment() {
+  ! cmp -s "$1" "$2/environment.yml" || return 0
+  $may_install || fail "$2 is older than $1"
+  say "Installing $1 into $2"
+  create_conda_environment "$1" "$2"
+  cp "$1" "$2/environment.yml"
 }
+
+build_with() { export PATH=$1/bin:$PATH CMAKE_PREFIX_PATH=$1 CC=gcc CXX=g++; }
 
 # Makes the programs and libraries of the given groups available.
 provide() {
@@ -126,8 +126,10 @@ provide() {
     $may_install || fail "missing packages: ${missing[*]}"
     say "Missing packages: ${missing[*]}"
     if can_use_apt && install_with_apt "$@"; then return; fi
+    [[ -n $(find_conda) ]] || fail "install micromamba or conda, or have root install: ${missing[*]}"
   fi
-  use_conda "${missing[@]}"
+  update_conda_environment environment.yml "$conda_prefix"
+  build_with "$conda_prefix"
 }
 
 # Reads the options of scripts/build, which the scripts that call it share. Sets `build_dir`,

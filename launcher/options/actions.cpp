@@ -136,8 +136,6 @@ std::string as_bytes_from_mib(const Value& value) {
   return std::to_string(static_cast<int64_t>(value.real(kLargestCount) * 1024 * 1024));
 }
 
-std::string as_log_level(const Value& value) {
-  return value.choice("TRACE DEBUG INFO WARNING ERROR FATAL");
-}
+std::string as_log_level(const Value& value) { return value.choice(kLogLevels); }
 
 }  // namespace ringrun::launcher

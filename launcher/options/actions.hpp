@@ -33,6 +33,7 @@ std::string as_seconds(const Value& value);
 std::string as_bytes_from_mib(const Value& value);
 std::string as_log_level(const Value& value);
 
+inline constexpr std::string_view kLogLevels = "TRACE DEBUG INFO WARNING ERROR FATAL";
 inline constexpr std::string_view kNoJsrun = "ringrun starts the ranks itself, not through jsrun";
 
 }  // namespace ringrun::launcher

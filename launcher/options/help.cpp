@@ -1,9 +1,10 @@
+#include "launcher/options/help.hpp"
+
 #include <algorithm>
 
 #include "common/format.hpp"
 #include "common/text.hpp"
 #include "launcher/options/options.hpp"
-#include "launcher/options/table.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -21,31 +22,10 @@ Runs PROGRAM once for each rank, on this host or across many.
   ringrun --slots-per-host gpu python train.py     one on each allocated GPU
 )";
 
-constexpr std::string_view kExitStatus = R"(
-Exit status: 0, or that of the first rank to fail (128+N for signal N); 2 for
-bad usage; 124 after --timeout; 125 if the job could not start or lost a host;
-126 if PROGRAM cannot be run; 127 if it was not found.
-)";
-
-// "-np, --num-proc N" or "--[no-]autotune".
-std::string synopsis(const Flag& flag) {
-  const std::string_view bare_name = flag.name().substr(2);
-  if (flag.negations == formatted("--no-{}", bare_name)) return formatted("--[no-]{}", bare_name);
-  const auto deprecated = split(flag.deprecated, " ");
-  std::vector<std::string> shown;
-  for (const std::string_view list : {flag.spellings, flag.negations}) {
-    for (const std::string_view spelling : split(list, " ")) {
-      if (std::find(deprecated.begin(), deprecated.end(), spelling) != deprecated.end()) continue;
-      shown.emplace_back(spelling);
-    }
-  }
-  return formatted("{}{}{}", joined(shown, ", "), flag.value_name.empty() ? "" : " ",
-                   flag.value_name);
-}
-
 std::string entry(const Flag& flag) {
   std::string text;
-  std::string line = "  " + synopsis(flag);
+  std::string line = "  " + spellings_in_brief(flag);
+  if (!flag.value_name.empty()) line += formatted(" {}", flag.value_name);
   const auto end_line = [&] { text += std::exchange(line, "") + "\n"; };
   if (line.size() + 2 > kHelpColumn) end_line();
   for (const std::string_view word : split(flag.help, " ")) {
@@ -59,6 +39,24 @@ std::string entry(const Flag& flag) {
 
 }  // namespace
 
+std::vector<std::string> current_spellings(const Flag& flag) {
+  const auto deprecated = split(flag.deprecated, " ");
+  std::vector<std::string> current;
+  for (const std::string_view list : {flag.spellings, flag.negations}) {
+    for (const std::string_view spelling : split(list, " ")) {
+      if (std::find(deprecated.begin(), deprecated.end(), spelling) != deprecated.end()) continue;
+      current.emplace_back(spelling);
+    }
+  }
+  return current;
+}
+
+std::string spellings_in_brief(const Flag& flag) {
+  const std::string_view bare_name = flag.name().substr(2);
+  if (flag.negations == formatted("--no-{}", bare_name)) return formatted("--[no-]{}", bare_name);
+  return joined(current_spellings(flag), ", ");
+}
+
 std::string help_text() {
   std::string text(kIntroduction);
   for (const FlagSection& section : flag_sections()) {
@@ -67,7 +65,7 @@ std::string help_text() {
       if (!flag.spellings.empty()) text += entry(flag);
     }
   }
-  return text.append(kExitStatus);
+  return text + formatted("\nExit status: {}", kExitStatus);
 }
 
 }  // namespace ringrun::launcher

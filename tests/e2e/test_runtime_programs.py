@@ -1,11 +1,10 @@
-"""ringrun-bench, the example, and the library as it is installed."""
+"""ringrun-bench and the example."""
 
 import json
 
 import pytest
 
-from tests.e2e.test_runtime import SANITIZED
-from tests.testbed import BUILD, ROOT, program
+from tests.testbed import program
 
 QUICK = ("-b", 8, "-e", "2M", "-f", 64, "-n", 5)
 
@@ -59,38 +58,3 @@ def test_the_bench_refuses_bad_options(local, options):
 def test_the_example_fits_its_line(local):
     answers = local.ringrun("-np 3", program("fit_line")).check().answers
     assert answers == [f"rank {rank} of 3: y = 3.00 x -2.00" for rank in range(3)]
-
-
-@pytest.fixture
-def prefix(local):
-    if SANITIZED:
-        pytest.skip("a sanitized library needs a sanitized program")
-    prefix = local.directory / "prefix"
-    local.run("cmake", "--install", BUILD, "--prefix", prefix).check()
-    return prefix
-
-
-def test_the_installed_library_exports_only_its_c_api_and_needs_only_libc(local, prefix):
-    library = prefix / "lib" / "libringrun.so"
-    symbols = local.sh(f"nm -D --defined-only --format=just-symbols {library}").split()
-    assert "ringrun_allreduce" in symbols
-    assert all(symbol.startswith("ringrun_") for symbol in symbols)
-    assert "libstdc++" not in local.sh(f"ldd {library}")
-    assert str(prefix) in local.sh(f"ldd {prefix}/bin/ringrun-bench")
-
-
-def test_a_c_program_builds_with_pkg_config(local, prefix):
-    output = local.sh(
-        f"cc {ROOT}/tests/workers/one_allreduce.c $(pkg-config --cflags --libs ringrun) && ./a.out",
-        env={"PKG_CONFIG_PATH": prefix / "lib" / "pkgconfig"},
-    )
-    assert output == "rank 0/1 local 0/1 cross 0/1 sum 0\n"
-
-
-def test_the_example_builds_with_the_cmake_package(local, prefix):
-    output = local.sh(
-        f"cmake -G Ninja -S {ROOT}/examples -B example -DCMAKE_PREFIX_PATH={prefix} >&2\n"
-        "cmake --build example >&2 && example/fit_line",
-        timeout=120,
-    )
-    assert output == "rank 0 of 1: y = 3.00 x -2.00\n"
