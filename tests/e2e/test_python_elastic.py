@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.testbed import ROOT
 from tests.testbed.environments import WITH_ALIAS, python_in
 
@@ -100,3 +102,78 @@ def test_pytorch_trains_through_a_crash_as_one_process_would(local):
     command = python_in("torch"), SCRIPTS / "elastic_training.py"
     result = local.ringrun(flags, *command, env=WITH_ALIAS, timeout=240).check()
     assert result.stdout.count("matches") == 3
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "torch"])
+def test_keras_trains_through_a_crash_and_ends_at_a_mismatch(local, backend):
+    flags = f"-np 2 --min-np 1 --grace-period 1 -x KERAS_BACKEND={backend}"
+    command = python_in(backend), SCRIPTS / "elastic_keras.py"
+    result = local.ringrun(flags, *command, env=WITH_ALIAS, timeout=240).check(1)
+    assert result.stdout.count("matches") == 2, result
+    starts = re.findall(r"starts at (.*)", result.stdout)
+    assert starts == ["0 0 with 2"] * 2 + ["1 2 with 1"] + ["1 5 with 2"] * 2
+    assert "MismatchError" in result.messages.splitlines()[-1]
+
+
+def test_a_collective_before_the_wrapped_function_ends_the_job(local):
+    code = """if True:
+        import os, time, ringrun as rr
+        def train(state):
+            while os.environ["RINGRUN_WORKER"] != "1":
+                state.commit()
+                time.sleep(0.01)
+            os._exit(1)
+        rr.init()
+        rr.allreduce(1.0)
+        rr.elastic.run(train)(rr.elastic.ObjectState())
+    """
+    result = local.ringrun("-np 2 --min-np 1", python_in("numpy"), "-c", code, env=WITH_ALIAS)
+    assert "into the wrapped function" in result.check(1).messages
+
+
+def run_elastically(machine, in_step, options):
+    code = f"""if True:
+        import os, time, ringrun as rr
+        from pathlib import Path
+        ballast = os.urandom(1 << 20)
+        def train(state):
+            while state.sizes[-2:] != state.goal:
+                if state.sizes[-1:] != [rr.size()]:
+                    state.sizes.append(rr.size())
+                state.commit()
+                {in_step}
+                time.sleep(0.01)
+            return rr.rank(), state.sizes, len(ballast)
+        def work(goal):
+            rr.init()
+            return rr.elastic.run(train)(rr.elastic.ObjectState(sizes=[], goal=goal))
+        print(rr.run(work, {options}))
+    """
+    return machine.run(python_in("numpy"), "-c", code, env=WITH_ALIAS)
+
+
+def test_run_replaces_the_worker_that_was_given_the_function(local):
+    crash = "assert os.environ['RINGRUN_WORKER'] != '0', 'the first fails'"
+    options = "[[1, 2]], num_proc=2, min_num_proc=1, reset_limit=3, cooldown_range=[1, 2]"
+    result = run_elastically(local, f"rr.barrier(); {crash}", options).check()
+    assert result.stdout == f"{[(rank, [2, 1, 2], 1 << 20) for rank in range(2)]}\n"
+    assert "AssertionError: the first fails" in result.stderr
+
+
+def test_run_returns_the_results_of_the_last_ranks(local):
+    discovery(local, "localhost:1")
+    local.write("list hosts", "#!/bin/sh\ncat hosts\n", 0o755)
+    resize = (
+        "Path(f'{rr.rank()}').write_text(f'localhost:{2 if 3 in state.sizes else 3}');"
+        "os.rename(f'{rr.rank()}', 'hosts')"
+    )
+    options = "[[3, 2]], host_discovery_script=Path('list hosts'), max_np=3"
+    result = run_elastically(local, resize, options)
+    assert [each[0] for each in eval(result.check().stdout)] == [0, 1]
+
+
+def test_run_raises_what_ends_an_elastic_job(local):
+    result = run_elastically(
+        local, "rr.allreduce([1.0] * (1 + rr.rank()))", "[[0]], np=2, min_np=1"
+    )
+    assert result.check(1).stderr.splitlines()[-1].startswith("ringrun.exceptions.MismatchError")

@@ -10,7 +10,7 @@ from tests.testbed.environments import WITH_ALIAS, examples_in, python_in, suite
 
 PATIENCE = 240
 ENVIRONMENT = {**WITH_ALIAS, "OMP_NUM_THREADS": "1"}
-FILES = ("test_torch_collectives.py", "test_torch_training.py", "test_torch_replicas.py")
+FILES = sorted(path.name for path in ROOT.glob("tests/python/test_torch_*.py"))
 
 
 def test_on_one_host(local):

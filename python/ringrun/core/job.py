@@ -3,12 +3,13 @@
 import atexit
 import itertools
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from ringrun._native import Communicator, offer_stacks, withdraw_stacks
 from ringrun.core.process_sets import ProcessSet, added, global_process_set
+from ringrun.exceptions import AbortedError
 
 _lock = threading.RLock()
 _world = global_process_set.communicator
@@ -16,6 +17,9 @@ atexit.register(withdraw_stacks)
 
 # Rises whenever ranks meet that may have missed what the others have agreed on.
 era = 0
+
+# Collectives that come first whenever this worker has rejoined.
+greetings: list[Callable[[], None]] = []
 
 
 def _begin_era() -> None:
@@ -72,6 +76,15 @@ def shutdown() -> None:
 
 def rejoin() -> bool:
     """Moves on to an elastic job's next set of ranks. False if this worker is not among them."""
+    while _enter_next_generation():
+        with suppress(AbortedError):
+            for greet in greetings:
+                greet()
+            return True
+    return False
+
+
+def _enter_next_generation() -> bool:
     with _lock:
         while added:
             added.pop().detach()
@@ -86,6 +99,10 @@ def rejoin() -> bool:
 
 def is_initialized() -> bool:
     return global_process_set.process_set_id is not None
+
+
+def is_elastic() -> bool:
+    return is_initialized() and bool(_world().is_elastic())
 
 
 def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:

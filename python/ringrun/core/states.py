@@ -37,14 +37,14 @@ class State:
 
     def commit(self) -> None:
         """Makes this the point to which a failure returns. Every rank must call it."""
-        self._commit_locally()
+        self.commit_locally()
         if self._resize_is_due(has_saved=True):
             raise HostsUpdatedInterrupt
 
     def check_host_updates(self) -> None:
         """Like commit(), but saves only if the ranks are about to change."""
         if self._resize_is_due(has_saved=False):
-            self._commit_locally()
+            self.commit_locally()
             raise HostsUpdatedInterrupt
 
     def hold(self, commit_number: int) -> None:
@@ -52,7 +52,8 @@ class State:
         self.commit_number = commit_number
         global_process_set.communicator().committed(commit_number)
 
-    def _commit_locally(self) -> None:
+    def commit_locally(self) -> None:
+        """Like commit(), but does not let the ranks change."""
         self._confirm_results()
         if self.commit_number is None:
             self.save()
@@ -100,10 +101,13 @@ class ObjectState(State):
             raise ValueError(
                 f"{taken[0]!r} is one of a state's own attributes; choose another name"
             )
-        self._names = list(values)
+        self._names = self._copied_names(values)
         for name, value in values.items():
             setattr(self, name, value)
         self.save()
+
+    def _copied_names(self, values: dict[str, Any]) -> list[str]:
+        return list(values)
 
     def save(self) -> None:
         self._saved = copy.deepcopy(self._contents())
@@ -135,3 +139,56 @@ class ObjectState(State):
                 setattr(self, name, value)
             else:
                 keeper.load_state_dict(value)
+
+
+class VariableState(ObjectState):
+    """For frameworks whose variables are assigned to. A *holder* is one, or an object with some."""
+
+    syncs_from_root_rank = True
+
+    def __init__(self, **values: Any) -> None:
+        self._holder_names = [name for name, value in values.items() if self._holders_in(value)]
+        for name in self._holder_names:
+            for holder in self._holders_in(values[name]):
+                if not getattr(holder, "built", True):
+                    raise ValueError(
+                        f"the {type(holder).__name__} in {name!r} has no variables yet, so a new "
+                        "worker could not receive them; call its build() before you make the state"
+                    )
+        super().__init__(**values)
+
+    def save(self) -> None:
+        super().save()
+        self._values = [(variable, self._copy(variable)) for variable in self._variables()]
+
+    def restore(self) -> None:
+        super().restore()
+        for variable, value in self._values:
+            variable.assign(value)
+
+    def sync(self) -> None:
+        super().sync()
+        self._broadcast_variables(self._variables())
+
+    def _copied_names(self, values: dict[str, Any]) -> list[str]:
+        return [name for name in values if name not in self._holder_names]
+
+    def _holders(self) -> list[Any]:
+        values = (getattr(self, name) for name in self._holder_names)
+        return [holder for value in values for holder in self._holders_in(value)]
+
+    def _variables(self) -> list[Any]:
+        found = (each for holder in self._holders() for each in self._variables_of(holder))
+        return list({id(each): each for each in found}.values())
+
+    def _holders_in(self, value: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _variables_of(self, holder: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _copy(self, variable: Any) -> Any:
+        raise NotImplementedError
+
+    def _broadcast_variables(self, variables: list[Any]) -> None:
+        raise NotImplementedError

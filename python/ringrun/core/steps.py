@@ -128,10 +128,10 @@ class LocalVariables:
         gradients: Sequence[Any],
         variables: Sequence[Any],
         reduce: Callable[[list[Any], list[Any]], list[Any]],
-        scale: Callable[[Any, float], Any],
+        divide_by_size: Callable[[Any, ProcessSet], Any],
         process_set: ProcessSet,
     ) -> list[Any]:
-        """Passes the shared variables' gradients through `reduce`, and the rest through `scale`."""
+        """Passes the shared variables' gradients through `reduce`, and scales the rest."""
         if len(gradients) != len(variables):
             raise ValueError(f"there are {len(gradients)} gradients for {len(variables)} variables")
         results = list(gradients)
@@ -144,5 +144,5 @@ class LocalVariables:
             results[at] = gradient
         for at, variable in enumerate(variables):
             if self._is_scaled and id(variable) in local and gradients[at] is not None:
-                results[at] = scale(gradients[at], 1 / len(process_set.ranks))
+                results[at] = divide_by_size(gradients[at], process_set)
         return results

@@ -5,6 +5,7 @@ The manual is docs/keras.md.
 
 from ringrun.core.basics import *  # noqa: F403
 from ringrun.keras import callbacks as callbacks
+from ringrun.keras import elastic as elastic
 from ringrun.keras import fitting as _fitting
 from ringrun.keras.backend import backend as _backend
 from ringrun.keras.collectives import allgather as allgather

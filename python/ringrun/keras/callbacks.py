@@ -8,18 +8,18 @@ import keras
 import numpy as np
 from keras import ops
 from keras.callbacks import Callback
-from keras.optimizers import Optimizer
 
 from ringrun.core import job
 from ringrun.core.arrays import arrays
 from ringrun.core.metrics import average_metrics
-from ringrun.core.process_sets import ProcessSet, global_process_set
+from ringrun.core.process_sets import global_process_set
 from ringrun.core.request import Min
 from ringrun.core.schedules import Schedule, warmup
 from ringrun.core.steps import in_step
 from ringrun.keras.backend import backend
 from ringrun.keras.collectives import broadcast_variables
-from ringrun.keras.optimizer import Distribution, distribution_of, parts_of, updaters_of
+from ringrun.keras.models import optimizers_of, process_set_of, without_local
+from ringrun.keras.optimizer import parts_of, updaters_of
 
 __all__ = [
     "BestModelCheckpoint",
@@ -30,31 +30,6 @@ __all__ = [
 ]
 
 Logs = dict[str, Any] | None
-
-
-def _optimizers_of(model: Any) -> list[Optimizer]:
-    """A model with its own train_step may have several, under any names."""
-    return [value for _, value in sorted(vars(model).items()) if isinstance(value, Optimizer)]
-
-
-def distributions_of(model: Any) -> list[Distribution]:
-    return [found for found in map(distribution_of, _optimizers_of(model)) if found is not None]
-
-
-def process_set_of(model: Any) -> ProcessSet:
-    return next((each.process_set for each in distributions_of(model)), global_process_set)
-
-
-def _shared_state(optimizer: Optimizer, local: set[int]) -> list[Any]:
-    """Its variables, except for unreduced gradients and the slots of local variables."""
-    own = list(getattr(optimizer, "_accumulated_gradients", ()))
-    trained = optimizer._trainable_variables
-    for name, slots in vars(optimizer).items():
-        # Keras keeps each kind of slot in a list that parallels the trained variables.
-        if name != "_variables" and isinstance(slots, list) and len(slots) == len(trained):
-            own += [slot for slot, each in zip(slots, trained, strict=True) if id(each) in local]
-    left_out = set(map(id, own))
-    return [each for each in optimizer._variables if id(each) not in left_out]
 
 
 class BroadcastGlobalVariablesCallback(Callback):
@@ -70,13 +45,16 @@ class BroadcastGlobalVariablesCallback(Callback):
         self.root_rank = root_rank
         self.broadcast_done = False
         self._local_variables = list(local_variables or ())
+        self._world: object = None
 
     def register_local_var(self, var: Any) -> None:
         self._local_variables.append(var)
 
     def set_model(self, model: Any) -> None:
-        if model is not self.model:
-            self.broadcast_done = False
+        # After an elastic job's reset, the new workers expect a broadcast.
+        world = global_process_set.communicator() if job.is_elastic() else None
+        if model is not self.model or world is not self._world:
+            self.broadcast_done, self._world = False, world
         super().set_model(model)
 
     def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
@@ -84,7 +62,7 @@ class BroadcastGlobalVariablesCallback(Callback):
         if self.broadcast_done:
             return
         model, process_set = self.model, process_set_of(self.model)
-        optimizers = _optimizers_of(model)
+        optimizers = optimizers_of(model)
         is_built = all(layer.built for layer in model._flatten_layers())
         is_plain = type(model).train_step is keras.Model.train_step
         if is_built and is_plain and not model.optimizer.built:
@@ -105,19 +83,12 @@ class BroadcastGlobalVariablesCallback(Callback):
             self._broadcast_all()
 
     def _broadcast_all(self) -> None:
-        parts = [part for each in _optimizers_of(self.model) for part in parts_of(each)]
-        local = self._local_ids()
-        state = [each for part in parts for each in _shared_state(part, local)]
+        state = [each for optimizer in optimizers_of(self.model) for each in optimizer.variables]
         self._broadcast([*self.model.weights, *state])
         self.broadcast_done = True
 
-    def _local_ids(self) -> set[int]:
-        of_optimizers = (each.local.ids() for each in distributions_of(self.model))
-        return set(map(id, self._local_variables)).union(*of_optimizers)
-
     def _broadcast(self, variables: list[Any]) -> None:
-        local = self._local_ids()
-        shared = [each for each in variables if id(each) not in local]
+        shared = without_local(variables, optimizers_of(self.model), self._local_variables)
         broadcast_variables(shared, self.root_rank, process_set_of(self.model))
 
 

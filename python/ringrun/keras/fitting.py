@@ -17,16 +17,14 @@ from ringrun.keras.callbacks import (
     BroadcastGlobalVariablesCallback,
     Logs,
     MetricAverageCallback,
-    distributions_of,
-    process_set_of,
 )
+from ringrun.keras.models import distributions_of, process_set_of
 
 _FIX = "give every rank the same EarlyStopping and ReduceLROnPlateau, and as many batches"
 _SETTINGS = (
     "monitor",
     "mode",
     "patience",
-    "min_delta",
     "baseline",
     "restore_best_weights",
     "start_from_epoch",
@@ -34,6 +32,13 @@ _SETTINGS = (
     "factor",
     "min_lr",
 )
+
+
+def _described(decider: Callback) -> str:
+    settings = {key: getattr(decider, key) for key in _SETTINGS if hasattr(decider, key)}
+    settings["min_delta"] = abs(decider.min_delta)  # Keras changes its sign on first use.
+    listed = ", ".join(f"{key}={value!r}" for key, value in settings.items())
+    return f"{type(decider).__name__}({listed})"
 
 
 class _AverageMonitored(Callback):
@@ -56,10 +61,7 @@ class _AverageMonitored(Callback):
         process_set = steps.latest[1] if has_exchanged else process_set_of(self.model)
         if not (has_exchanged or self._expects_peers) or process_set.excludes_this_rank():
             return
-        settings = [
-            f"{key}={getattr(decider, key)!r}" for key in _SETTINGS if hasattr(decider, key)
-        ]
-        description = f"{type(decider).__name__}({', '.join(settings)})"
+        description = _described(decider)
         try:
             answers = allgather_object((description, logs.get(decider.monitor)), None, process_set)
         except MismatchError as error:

@@ -7,15 +7,23 @@ import keras
 import torch
 from torch import Tensor
 
+from ringrun.core.process_sets import ProcessSet
 from ringrun.core.steps import Note, Step
-from ringrun.torch.collectives import tensors
-from ringrun.torch.compression import Compression
-
-__all__ = ["Compression", "compiled", "reduce_gradients", "scale", "tensors", "untraced"]
+from ringrun.torch.collectives import tensors as tensors
+from ringrun.torch.compression import Compression as Compression
+from ringrun.torch.elastic import confirm_results as confirm_results
 
 untraced = torch.compiler.disable
 compiled = torch.no_grad()
 scale = torch.mul
+
+
+def original_error(error: Exception) -> Exception:
+    return error
+
+
+def divide_by_size(gradient: Tensor, process_set: ProcessSet) -> Tensor:
+    return gradient * (1 / len(process_set.ranks))
 
 
 def reduce_gradients(

@@ -82,7 +82,7 @@ class Distribution:
             return backend.reduce_gradients(self.step, shared, sources, rates, self.sparse_as_dense)
 
         return self.local.reduce_others(
-            gradients, variables, reduce, backend.scale, self.process_set
+            gradients, variables, reduce, backend.divide_by_size, self.process_set
         )
 
     def _reduce_in_last_pass(self, gradients: Sequence[Any], variables: list[Any]) -> Any:

@@ -11,6 +11,10 @@ _Path = str | os.PathLike[str]
 LAUNCHER = os.path.join(os.path.dirname(os.path.dirname(__file__)), "bin", "ringrun")
 
 
+def _first(*counts: int | None) -> int | None:
+    return next((count for count in counts if count is not None), None)
+
+
 def run(
     func: Callable[..., Result],
     args: Sequence[Any] = (),
@@ -44,20 +48,28 @@ def run(
 
     If a rank raises, the job ends and that exception is raised here, with the worker's traceback
     as its cause. The other arguments are the launcher's flags of the same names. `num_proc`
-    defaults to 1, and `use_gloo`, `use_mpi` and `mpi_args` are not needed, and those for
-    elastic jobs are refused.
+    defaults to 1, and `use_gloo`, `use_mpi` and `mpi_args` are not needed.
+
+    `min_num_proc` or `host_discovery_script` makes the job elastic. Its results are those of the
+    ranks that it has at the end.
     """
+    import shlex
     from pathlib import Path
 
     from ringrun.runner.launch import launch  # Workers should not pay for its imports.
 
-    elastic = (min_num_proc, max_num_proc, min_np, max_np, reset_limit, cooldown_range)
-    if host_discovery_script is not None or any(value is not None for value in elastic):
-        raise ValueError("run() cannot start an elastic job; use the ringrun command for that")
+    fewest = _first(min_num_proc, min_np)
+    is_elastic = fewest is not None or host_discovery_script is not None
+    if isinstance(host_discovery_script, os.PathLike):  # A string is a command for the shell.
+        host_discovery_script = shlex.quote(os.path.abspath(host_discovery_script))
     if network_interfaces is not None and not isinstance(network_interfaces, str):
         network_interfaces = ",".join(network_interfaces)
     values = {
-        "num-proc": next(count for count in (num_proc, np, 1) if count is not None),
+        "num-proc": _first(num_proc, np, fewest if is_elastic else 1),
+        "min-np": fewest,
+        "max-np": _first(max_num_proc, max_np),
+        "reset-limit": reset_limit,
+        "host-discovery-script": host_discovery_script,
         "slots-per-host": slots,
         "hosts": hosts,
         "hostfile": hostfile,
@@ -69,5 +81,7 @@ def run(
     }
     flags = [f"--{flag}={value}" for flag, value in values.items() if value is not None]
     flags += ["--disable-cache"] * bool(disable_cache) + ["--verbose"] * bool(verbose)
+    if cooldown_range is not None:
+        flags += ["--blacklist-cooldown-range", *map(str, cooldown_range)]
     logs = None if output_filename is None else Path(output_filename)
     return launch((func, args, kwargs or {}), flags, os.fspath(executable or sys.executable), logs)

@@ -16,7 +16,7 @@ from ringrun.core.objects import serialize
 from ringrun.exceptions import JobError
 from ringrun.runner import LAUNCHER, records
 
-_USAGE_ERROR = 2
+_RAISED, _USAGE_ERROR = 1, 2
 
 
 class RemoteTraceback(Exception):
@@ -47,13 +47,14 @@ def launch(call: object, flags: list[str], python: str, logs: Path | None) -> li
     if logs is not None:
         _remove_records(logs, reader)
 
+    reports = reader.pop_records()
     if status == 0:
-        return _results(reader, range(len(outcome["ranks"])))
+        return _results(reports, range(len(outcome["ranks"])))
     cause = outcome.get("root_cause") or {}
     message = cause.get("message") or b"".join(messages).decode(errors="replace").strip()
     if status == _USAGE_ERROR and not cause:
         raise ValueError(message)
-    raise _error(cause, message, reader)
+    raise _error(cause, message, reports if status == _RAISED else [])
 
 
 def _supervise(
@@ -97,21 +98,24 @@ def _remove_records(logs: Path, reader: records.Reader) -> None:
         cleaned.replace(log)
 
 
-def _results(reader: records.Reader, ranks: range) -> list[Any]:
-    if silent := [rank for rank in ranks if rank not in reader.by_rank]:
+def _results(reports: list[records.Record], ranks: range) -> list[Any]:
+    results = {rank: pickled for rank, text, pickled in reports if text is None and pickled}
+    reports.clear()  # So that each pickle is freed once it has been read.
+    if silent := [rank for rank in ranks if rank not in results]:
         raise JobError(f"rank {silent[0]} exited without returning from the function")
-    return [pickle.loads(pickle.loads(reader.by_rank.pop(rank))[1]) for rank in ranks]
+    return [pickle.loads(results.pop(rank)) for rank in ranks]
 
 
-def _error(cause: dict[str, Any], message: str, reader: records.Reader) -> BaseException:
+def _error(cause: dict[str, Any], message: str, reports: list[records.Record]) -> BaseException:
     if cause.get("kind") != "rank_failed":
         return JobError(message)
-    try:
-        text, pickled = pickle.loads(reader.by_rank[cause["rank"]])
-    except (EOFError, pickle.UnpicklingError):  # It died before or while it reported.
-        text = pickled = None
-    if text is None:
+    # In an elastic job, several workers may have failed with this rank.
+    failures = [
+        (text, pickled) for rank, text, pickled in reports if text and rank == cause["rank"]
+    ]
+    if not failures:
         return JobError("\n".join([message, *cause["last_stderr"]]))
+    text, pickled = failures[-1]
     error = None if pickled is None else pickle.loads(pickled)
     place = f"rank {cause['rank']} on {cause['host']}"
     if not isinstance(error, Exception):  # A worker's sys.exit() must not end the caller.

@@ -9,6 +9,7 @@ from keras.config import backend as _keras_backend
 
 from ringrun.core.basics import *  # noqa: F403
 from ringrun.tensorflow import collectives as _collectives
+from ringrun.tensorflow import elastic as elastic
 from ringrun.tensorflow import objects as _objects
 from ringrun.tensorflow.batch_norm import SyncBatchNormalization as SyncBatchNormalization
 from ringrun.tensorflow.collectives import allgather as allgather

@@ -6,10 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from ringrun.core import job
+from ringrun.core.process_sets import ProcessSet
 from ringrun.core.request import Adasum
 from ringrun.core.steps import Note, Step
 from ringrun.tensorflow.collectives import reduce_slices
 from ringrun.tensorflow.framework import as_tensor, eager
+from ringrun.tensorflow.queries import size_of
 from ringrun.tensorflow.recorded import is_differentiable, record
 
 # Up to here, a graph copies a tensor into a pack sooner than Python hands it over by itself.
@@ -20,6 +23,12 @@ _FEWEST_STACKED = 16
 
 def scale(gradient: Any, factor: float) -> Any:
     return tf.math.scalar_mul(factor, gradient)
+
+
+def divide_by_size(gradient: Any, process_set: ProcessSet) -> Any:
+    if job.is_elastic():  # A graph must then ask for the size each time.
+        return scale(gradient, tf.cast(1 / size_of(process_set), gradient.dtype))
+    return scale(gradient, 1 / len(process_set.ranks))
 
 
 def reduce_gradients(

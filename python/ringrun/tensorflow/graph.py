@@ -11,6 +11,7 @@ order, through nested functions, conditionals and loops.
 Nothing is numbered at tracing time, so ranks may trace as often as they like.
 """
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from functools import cache
@@ -19,7 +20,8 @@ from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
-from ringrun.exceptions import AbortedError, MismatchError, OutOfSyncError
+from ringrun.core import job
+from ringrun.exceptions import AbortedError, InternalError, MismatchError, OutOfSyncError
 from ringrun.tensorflow.framework import HOST
 from ringrun.tensorflow.xla import refuse_xla
 
@@ -53,11 +55,40 @@ def _call_now(function: Call, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     try:
         return list(function(*inputs))
     except (MismatchError, OutOfSyncError) as error:
-        raise tf.errors.FailedPreconditionError(None, None, str(error)) from None
+        raise tf.errors.FailedPreconditionError(None, None, f"ringrun: {error}") from None
     except AbortedError as error:
         raise tf.errors.UnknownError(None, None, f"AbortedError: {error}") from None
     except (TypeError, ValueError) as error:
         raise tf.errors.InvalidArgumentError(None, None, str(error)) from None
+
+
+def original_error(error: Exception) -> Exception:
+    """The kind of ringrun's errors that one of TensorFlow's stands for, or else that error."""
+    if isinstance(error, tf.errors.FailedPreconditionError):
+        if found := re.search(r"\bringrun: (.*)", error.message):
+            return MismatchError(found[1])
+    elif isinstance(error, tf.errors.UnknownError) and (
+        found := re.search(r"\b(?:Aborted|Internal)Error: (.*)", error.message)
+    ):
+        return InternalError(found[1])
+    return error
+
+
+def bind_to_present_ranks() -> None:
+    """For a graph that holds the rank or the size, which an elastic job may change."""
+    if tf.executing_eagerly() or not job.is_elastic():
+        return
+    traced = job.rank(), job.size()
+
+    def check() -> list[tf.Tensor]:
+        if (job.rank(), job.size()) != traced:
+            raise OutOfSyncError(
+                "a tf.function was traced for other ranks than the job has now; apply tf.function "
+                "inside the function that elastic.run() wraps, so that it is traced again"
+            )
+        return []
+
+    call(check, [], [])
 
 
 class _Lane:

@@ -10,7 +10,7 @@ from ringrun.core.objects import Object
 from ringrun.core.process_sets import ProcessSet, global_process_set
 
 
-def _require_eager(session: Any) -> None:
+def require_eager(session: Any) -> None:
     if session is not None:
         raise ValueError("TensorFlow 1 sessions are not supported; leave `session` out")
     # It would run only while tracing, which the ranks need not do together.
@@ -26,7 +26,7 @@ def broadcast_object(
     process_set: ProcessSet = global_process_set,
 ) -> Object:
     """The object of `root_rank`. What the other ranks pass is ignored."""
-    _require_eager(session)
+    require_eager(session)
     return objects.broadcast_object(obj, root_rank, name, process_set)
 
 
@@ -46,7 +46,7 @@ def allgather_object(
     process_set: ProcessSet = global_process_set,
 ) -> list[Object]:
     """The objects of all ranks, in rank order."""
-    _require_eager(session)
+    require_eager(session)
     return objects.allgather_object(obj, name, process_set)
 
 

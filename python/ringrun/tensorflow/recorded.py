@@ -49,6 +49,8 @@ def record(
     def forward(*values: tf.Tensor) -> list[tf.Tensor]:
         types = [value.dtype for value in values] + [tf.int32] * _is_ragged(request)
         name = (request.name, members) if request.name else None
+        if request.splits is not None:
+            graph.bind_to_present_ranks()
         outputs = graph.call(exchange, [*values, *more_inputs], types, name)
         if _is_ragged(request):
             table = tf.reshape(outputs.pop(), [len(values), -1])
@@ -61,6 +63,8 @@ def record(
         return outputs
 
     def backward(*gradients: Any) -> list[Any]:
+        if request.collective != ALLREDUCE:
+            graph.bind_to_present_ranks()
         wanted = [at for at, tensor in enumerate(inputs) if is_differentiable(tensor)]
         found = input_gradients(
             tensors,

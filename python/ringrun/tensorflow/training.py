@@ -9,7 +9,7 @@ from ringrun.core.framework import Compressor, NoCompression
 from ringrun.core.process_sets import ProcessSet, global_process_set
 from ringrun.core.request import Adasum, Average, Sum
 from ringrun.core.steps import LocalVariables, Step
-from ringrun.tensorflow.gradients import reduce_gradients, scale
+from ringrun.tensorflow.gradients import divide_by_size, reduce_gradients
 from ringrun.tensorflow.graph import without_autograph
 
 
@@ -60,7 +60,11 @@ class PartialDistributedGradientTape:
     def gradient(self, target: Any, sources: Any, *arguments: Any, **options: Any) -> Any:
         local = self._tape.gradient(target, sources, *arguments, **options)
         reduced = self._local.reduce_others(
-            tf.nest.flatten(local), tf.nest.flatten(sources), self._reduce, scale, self._process_set
+            tf.nest.flatten(local),
+            tf.nest.flatten(sources),
+            self._reduce,
+            divide_by_size,
+            self._process_set,
         )
         return tf.nest.pack_sequence_as(local, reduced)
 

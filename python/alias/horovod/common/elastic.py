@@ -1,0 +1,1 @@
+from ringrun.elastic import *  # noqa: F403

@@ -1,0 +1,1 @@
+from ringrun.tensorflow.elastic import *  # noqa: F403

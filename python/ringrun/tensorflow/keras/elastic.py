@@ -1,0 +1,1 @@
+from ringrun.keras.elastic import *  # noqa: F403
