@@ -3,6 +3,8 @@
 PYTHONPATH=build/python ringrun -np 3 .cache/envs/numpy/bin/python -m pytest tests/python/FILE
 """
 
+import copy
+
 import pytest
 
 import ringrun
@@ -29,6 +31,18 @@ def device(request):
         cuda = pytest.importorskip("torch").cuda
         cuda.set_device(ringrun.local_rank() % cuda.device_count())
     return request.config.getoption("--device")
+
+
+@pytest.fixture
+def model(device):
+    from torch_models import make_model  # Not every environment has PyTorch.
+
+    return make_model(device)
+
+
+@pytest.fixture
+def reference(model):
+    return copy.deepcopy(model)
 
 
 def pytest_addoption(parser):

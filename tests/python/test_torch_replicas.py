@@ -21,11 +21,6 @@ from torch_models import (
 import ringrun.torch as hvd
 
 
-@pytest.fixture
-def model(device):
-    return make_model(device)
-
-
 def test_step_hooks_run_once_and_an_earlier_scheduler_still_works(model):
     original = sgd(model)
     scheduler = StepLR(original, 1, gamma=0.5)

@@ -97,10 +97,11 @@ def require_same_contents(
 class RateCheck:
     """Stops an optimizer whose learning rates differ between the ranks."""
 
-    def __init__(self, name: str, process_set: ProcessSet, fix: str) -> None:
+    def __init__(self, name: str, process_set: ProcessSet, helper: str) -> None:
+        """`helper` names the framework's own means of keeping the rates equal."""
         self._name = name
         self._process_set = process_set
-        self._fix = fix
+        self._helper = helper
         self._rates: list[float] = []
         self._ballot = ballot_for(b"")
 
@@ -130,7 +131,9 @@ class RateCheck:
         }
         raise OutOfSyncError(
             f"the ranks have different learning rates ({describe_values(found)}), so their "
-            f"models would drift apart. No gradient has been applied. {self._fix}"
+            "models would drift apart. No gradient has been applied. Set the rate on every rank, "
+            f"from metrics that average_metrics() has averaged. {self._helper}. If the rates are "
+            "meant to differ, pass check_learning_rates=False to DistributedOptimizer."
         )
 
     def _sum(self, array: npt.NDArray[Any], part: str) -> Any:

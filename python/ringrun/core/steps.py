@@ -19,11 +19,7 @@ Note = npt.NDArray[np.float32]
 # The number of the latest exchange, and its ranks. It shows that a loop trains with other ranks.
 latest = 0, global_process_set
 
-_RATE_FIX = (
-    "Set the rate on every rank, from metrics that are averaged (average_metrics(), or "
-    "MetricAverageCallback ahead of the Keras callback that reads them). If the rates are meant to "
-    "differ, pass check_learning_rates=False."
-)
+_RATE_HELPER = "In Keras, put MetricAverageCallback ahead of the callback that reads them"
 _STEPS_FIX = (
     "give every rank the same number of batches or call join(), and stop early only on metrics "
     "that are averaged (in Keras: on every rank, after MetricAverageCallback)"
@@ -62,7 +58,7 @@ class Step:
         self.request = Request(ALLREDUCE, None, process_set, op, *factors)
         self.compression = compression
         self._marks_steps = marks_steps
-        self._rate_check = RateCheck("optimizer", process_set, _RATE_FIX)
+        self._rate_check = RateCheck("optimizer", process_set, _RATE_HELPER)
         # Most steps repeat the last, and NumPy is slow once a step has flushed the caches.
         self._sent: tuple[object, Note] | None = None
         self._read: tuple[bytes, list[bool]] | None = None

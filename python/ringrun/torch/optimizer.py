@@ -32,11 +32,7 @@ from ringrun.torch.planning import Groups, Planner, check_groups, names_by_id
 
 Closure = Callable[[], Any]
 
-_RATE_FIX = (
-    "Wrap the scheduler in DistributedScheduler, or give it metrics from average_metrics(). After "
-    "a resume or join(), call its broadcast_state(). If the rates are meant to differ, pass "
-    "check_learning_rates=False to DistributedOptimizer."
-)
+_RATE_HELPER = "DistributedScheduler does that; after a resume or join(), call its broadcast_state()"
 
 # Numbers the optimizers of each set of ranks, so that their operations' names differ.
 _made: Counter[tuple[int, ...]] = Counter()
@@ -107,10 +103,10 @@ class _ReducesGradients(Distributed):
 
     @property
     def backward_passes_per_step(self) -> int:
-        return self._exchange.passes_per_step
+        return self._exchange.passes.per_step
 
     def set_backward_passes_per_step(self, passes: int) -> None:
-        self._exchange.passes_per_step = checked_passes(passes)
+        self._exchange.passes.per_step = checked_passes(passes)
 
     def synchronize(self) -> None:
         self._reduce(None)
@@ -130,7 +126,7 @@ class _ReducesGradients(Distributed):
 
     @_has_own_hooks
     def step(self, closure: Closure | None = None) -> Any:
-        has_passes = self._exchange.has_passes
+        has_passes = self._exchange.passes.has_any
         if closure is not None:
             # Some optimizers use the gradients that they find before they call the closure.
             is_reduced = has_passes and not self._skips_synchronize
@@ -149,7 +145,7 @@ class _ReducesGradients(Distributed):
     def _prepare_update(self) -> None:
         was_synchronized, self._is_synchronized = self._is_synchronized, False
         if self._skips_synchronize:
-            if self._exchange.has_passes:
+            if self._exchange.passes.has_any:
                 raise AssertionError("call optimizer.synchronize() before skip_synchronize()")
             if was_synchronized:
                 self._check_rates()
@@ -163,7 +159,7 @@ class _ReducesGradients(Distributed):
 
     def _evaluate(self, closure: Closure, was_reduced: bool) -> Any:
         loss = closure()
-        if self._exchange.has_passes or not was_reduced:
+        if self._exchange.passes.has_any or not was_reduced:
             self._prepare_update()
         if not isinstance(self, torch.optim.LBFGS) or not self.process_set.has_peers():
             return loss
@@ -173,12 +169,12 @@ class _ReducesGradients(Distributed):
         return tensors.allreduce(total, op=op, process_set=self.process_set)
 
     def zero_grad(self, *arguments: Any, **options: Any) -> None:
-        if self._exchange.has_unreduced_gradients:
+        if self._exchange.passes.has_last:
             raise AssertionError(
                 "zero_grad() came between backward() and step(). To drop these gradients, or "
                 "before a GradScaler that may skip the step, call optimizer.synchronize() first"
             )
-        self._exchange.forget_passes()
+        self._exchange.passes.forget()
         super().zero_grad(*arguments, **options)
 
 
@@ -256,7 +252,7 @@ def DistributedOptimizer(
     name = f"optimizer{_made[members]}"
     _made[members] += 1
     distributed.process_set, distributed.op, distributed._original = process_set, op, optimizer
-    distributed._rate_check = RateCheck(name, process_set, _RATE_FIX)
+    distributed._rate_check = RateCheck(name, process_set, _RATE_HELPER)
     distributed._checks_rates = check_learning_rates
     request = Request(ALLREDUCE, name, process_set, op, *factors)
     planner = Planner(request, compression, groups, sparse_as_dense, names)
