@@ -10,12 +10,10 @@ from torch import nn
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 from torch_models import (
-    Doubling,
     assert_like,
     batches,
     distributed,
     loss_of,
-    make_model,
     sgd,
     take_step,
 )

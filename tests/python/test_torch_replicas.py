@@ -13,7 +13,6 @@ from torch_models import (
     batches,
     distributed,
     loss_of,
-    make_model,
     sgd,
     take_step,
 )

@@ -1,21 +1,16 @@
 """Steps that come between backward() and the update: clipping, scalers and closures."""
 
 import copy
-import gc
-import os
 
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
 from torch_models import (
-    Doubling,
     assert_like,
     batches,
     distributed,
     loss_of,
-    make_model,
     sgd,
     take_step,
 )

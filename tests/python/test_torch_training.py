@@ -1,21 +1,15 @@
 """Training on two or more ranks, against one process that sees the combined batch."""
 
 import copy
-import gc
-import os
 
 import pytest
 import torch
-from torch import nn
-from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
 from torch_models import (
     Doubling,
     assert_like,
     batches,
     distributed,
     loss_of,
-    make_model,
     sgd,
     take_step,
 )

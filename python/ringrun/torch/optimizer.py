@@ -32,7 +32,9 @@ from ringrun.torch.planning import Groups, Planner, check_groups, names_by_id
 
 Closure = Callable[[], Any]
 
-_RATE_HELPER = "DistributedScheduler does that; after a resume or join(), call its broadcast_state()"
+_RATE_HELPER = (
+    "DistributedScheduler does that; after a resume or join(), call its broadcast_state()"
+)
 
 # Numbers the optimizers of each set of ranks, so that their operations' names differ.
 _made: Counter[tuple[int, ...]] = Counter()
