@@ -9,6 +9,7 @@
 #include <boost/asio/write.hpp>
 #include <map>
 
+#include "common/crowd.hpp"
 #include "common/error.hpp"
 
 namespace ringrun::io {
@@ -20,7 +21,6 @@ using Protocol = asio::generic::stream_protocol;
 using Socket = Protocol::socket;
 
 constexpr auto kHandshakeTimeout = std::chrono::seconds(10);
-constexpr auto kAcceptRetryDelay = std::chrono::milliseconds(10);
 
 // Returns why the connection failed, or nothing. A caller passes the address to connect to.
 asio::awaitable<std::string> establish(Socket* socket, Handshake handshake,
@@ -84,6 +84,7 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
 
   void accept() {
     const auto keep_alive = shared_from_this();
+    if (!make_room()) return retry.start(kAcceptRetryDelay, [this] { accept(); });
     // Asio's own accept cannot set close-on-exec.
     const int socket = ::accept4(listening.native_handle(), nullptr, nullptr, SOCK_CLOEXEC);
     if (socket < 0 && (errno == EMFILE || errno == ENFILE)) {
@@ -98,14 +99,16 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
   Socket listening;
   Timer retry;
   std::function<void(Fd)> on_caller;
+  std::function<bool()> make_room;
   Callback on_shortage;
 };
 
 Acceptor::Acceptor(Loop& loop, Fd listening, std::function<void(Fd)> on_caller,
-                   Callback on_shortage)
+                   std::function<bool()> make_room, Callback on_shortage)
     : port_(local_endpoint(listening.get()).port),
       state_(std::make_shared<State>(loop, std::move(listening))) {
   state_->on_caller = std::move(on_caller);
+  state_->make_room = std::move(make_room);
   state_->on_shortage = std::move(on_shortage);
   state_->await_callers();
 }
@@ -123,6 +126,7 @@ struct Listener::State : std::enable_shared_from_this<State> {
 
     std::shared_ptr<Attempt> attempt;
     Timer deadline;
+    Clock::time_point came = Clock::now();
   };
 
   State(Loop& owner, Credentials expected, std::function<void(Fd)> callback)
@@ -130,6 +134,13 @@ struct Listener::State : std::enable_shared_from_this<State> {
 
   void drop_longest_silent() {
     if (!pending.empty()) pending.erase(pending.begin());
+  }
+
+  bool make_room() {
+    if (pending.empty()) return true;
+    const Crowd::Verdict verdict = crowd.judge(pending.size(), pending.begin()->second.came);
+    if (verdict == Crowd::Verdict::kDropOldestAndAccept) drop_longest_silent();
+    return verdict != Crowd::Verdict::kWait;
   }
 
   void challenge(Fd socket) {
@@ -149,6 +160,7 @@ struct Listener::State : std::enable_shared_from_this<State> {
   Loop& loop;
   Credentials credentials;
   std::function<void(Fd)> on_caller;
+  Crowd crowd;
   uint64_t callers = 0;
   std::map<uint64_t, Pending> pending;
 };
@@ -158,7 +170,7 @@ Listener::Listener(Loop& loop, Fd listening, Credentials credentials,
     : state_(std::make_shared<State>(loop, std::move(credentials), std::move(on_caller))),
       acceptor_(
           loop, std::move(listening), [this](Fd socket) { state_->challenge(std::move(socket)); },
-          [this] { state_->drop_longest_silent(); }) {}
+          [this] { return state_->make_room(); }, [this] { state_->drop_longest_silent(); }) {}
 
 Listener::~Listener() { state_->pending.clear(); }
 

@@ -13,8 +13,10 @@ namespace ringrun::io {
 // Accepts every caller. Only a protocol that has no handshake of ours uses it directly.
 class Acceptor {
  public:
-  // `on_shortage` may free a descriptor when the process has none left for the next caller.
-  Acceptor(Loop& loop, Fd listening, std::function<void(Fd)> on_caller, Callback on_shortage = {});
+  // Callers wait in the kernel's queue while `make_room` returns false. `on_shortage` may free a
+  // descriptor when the process has none left for the next.
+  Acceptor(Loop& loop, Fd listening, std::function<void(Fd)> on_caller,
+           std::function<bool()> make_room, Callback on_shortage = {});
   ~Acceptor();
 
   uint16_t port() const { return port_; }
@@ -25,8 +27,8 @@ class Acceptor {
   std::shared_ptr<State> state_;
 };
 
-// Accepts the callers that prove the credentials. Handshakes run side by side, so a stranger
-// delays nobody; it is dropped at its first wrong bytes, or after ten seconds.
+// Accepts the callers that prove the credentials. Handshakes run side by side, as many as a Crowd
+// allows. A stranger is dropped at its first wrong bytes, or after ten seconds.
 class Listener {
  public:
   Listener(Loop& loop, Fd listening, Credentials credentials, std::function<void(Fd)> on_caller);

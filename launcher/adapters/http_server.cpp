@@ -24,6 +24,7 @@ struct HttpServer::Exchange {
 
   io::Stream stream;
   io::Timer stall;
+  Clock::time_point came = Clock::now();
   std::string unread;
   http::request_parser<http::string_body> parser;
 };
@@ -33,10 +34,21 @@ HttpServer::HttpServer(io::Loop& loop, size_t body_limit, Handler handler, Fault
       body_limit_(body_limit),
       handler_(std::move(handler)),
       on_fault_(std::move(on_fault)),
-      acceptor_(loop, listen_tcp(Reach::kThisHost, {}),
-                [this](Fd caller) { admit(std::move(caller)); }) {}
+      acceptor_(
+          loop, listen_tcp(Reach::kThisHost, {}), [this](Fd caller) { admit(std::move(caller)); },
+          [this] { return make_room(); }) {}
 
 HttpServer::~HttpServer() = default;
+
+bool HttpServer::make_room() {
+  if (exchanges_.empty()) return true;
+  const auto oldest = exchanges_.begin();
+  const Crowd::Verdict verdict = crowd_.judge(exchanges_.size(), oldest->second->came);
+  if (verdict != Crowd::Verdict::kDropOldestAndAccept) return verdict == Crowd::Verdict::kAccept;
+  // One that has made its request is owed an answer.
+  if (oldest->second->stall.pending()) exchanges_.erase(oldest);
+  return true;
+}
 
 void HttpServer::admit(Fd caller) {
   try {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "common/crowd.hpp"
 #include "common/io/secure_socket.hpp"
 
 namespace ringrun::launcher {
@@ -32,6 +33,7 @@ class HttpServer {
  private:
   struct Exchange;
 
+  bool make_room();
   void admit(Fd caller);
   void on_data(uint64_t id, std::string_view bytes);
   void respond(uint64_t id, unsigned status, std::string_view body);
@@ -40,6 +42,7 @@ class HttpServer {
   size_t body_limit_;
   Handler handler_;
   FaultCallback on_fault_;
+  Crowd crowd_;
   uint64_t callers_ = 0;
   std::map<uint64_t, std::unique_ptr<Exchange>> exchanges_;
   io::Acceptor acceptor_;

@@ -10,8 +10,6 @@ namespace ringrun::runtime {
 namespace {
 
 constexpr std::chrono::seconds kIntroductionTime{60};
-constexpr size_t kMostStrangers = 128;
-constexpr std::chrono::milliseconds kAcceptRetryDelay{10};
 constexpr std::string_view kWelcome = "+";
 
 }  // namespace
@@ -23,11 +21,10 @@ void introduce(int socket, const Credentials& credentials, CallerId id) {
   receive_exactly(socket, kWelcome.size(), deadline);
 }
 
-Listener::Listener(Fd socket, Credentials credentials, size_t ranks, Monitor& monitor)
-    : socket_(std::move(socket)),
-      credentials_(std::move(credentials)),
-      most_visitors_(ranks + kMostStrangers),
-      monitor_(monitor) {
+Clock::time_point Listener::Visitor::deadline() const { return came + kIntroductionTime; }
+
+Listener::Listener(Fd socket, Credentials credentials, Monitor& monitor)
+    : socket_(std::move(socket)), credentials_(std::move(credentials)), monitor_(monitor) {
   thread_ = background_thread([this] {
     try {
       while (!stopping_) serve();
@@ -52,29 +49,36 @@ Fd Listener::take(CallerId id) {
 void Listener::serve() {
   std::vector<pollfd> watched;
   for (const Visitor& visitor : visitors_) watched.push_back({visitor.socket.get(), POLLIN});
-  watched.push_back({socket_.get(), POLLIN});
-  alarm_.sleep(watched, visitors_.empty() ? kNoDeadline : visitors_.front().deadline);
+  const bool is_paused = Clock::now() < paused_until_;
+  watched.push_back({is_paused ? -1 : socket_.get(), POLLIN});
+  const auto deadline = visitors_.empty() ? kNoDeadline : visitors_.front().deadline();
+  alarm_.sleep(watched, is_paused ? paused_until_ : deadline);
 
   auto event = watched.begin();
   for (auto visitor = visitors_.begin(); visitor != visitors_.end(); ++event) {
-    const bool stays = (event->revents == 0 || hear(*visitor)) && Clock::now() < visitor->deadline;
+    const bool stays =
+        (event->revents == 0 || hear(*visitor)) && Clock::now() < visitor->deadline();
     visitor = stays ? std::next(visitor) : visitors_.erase(visitor);
   }
-  if (event->revents != 0) accept_visitor();
+  if (event->revents != 0 && !accept_visitor()) paused_until_ = Clock::now() + kAcceptRetryDelay;
 }
 
-void Listener::accept_visitor() {
-  Fd socket(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-  const bool out_of_descriptors = !socket && (errno == EMFILE || errno == ENFILE);
+bool Listener::accept_visitor() {
   // A rank introduces itself at once, so the oldest visitor is the likeliest stranger.
-  if (out_of_descriptors && visitors_.empty()) {
-    std::this_thread::sleep_for(kAcceptRetryDelay);
-  } else if (out_of_descriptors || visitors_.size() == most_visitors_) {
+  if (!visitors_.empty()) {
+    const Crowd::Verdict verdict = crowd_.judge(visitors_.size(), visitors_.front().came);
+    if (verdict == Crowd::Verdict::kWait) return false;
+    if (verdict == Crowd::Verdict::kDropOldestAndAccept) visitors_.pop_front();
+  }
+  Fd socket(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  if (socket) {
+    visitors_.push_back(
+        {std::move(socket), Handshake(Handshake::Role::kListener, credentials_), Clock::now()});
+  } else if (errno == EMFILE || errno == ENFILE) {
+    if (visitors_.empty()) return false;
     visitors_.pop_front();
   }
-  if (!socket) return;
-  visitors_.push_back({std::move(socket), Handshake(Handshake::Role::kListener, credentials_),
-                       Clock::now() + kIntroductionTime});
+  return true;
 }
 
 bool Listener::hear(Visitor& visitor) try {
@@ -91,7 +95,7 @@ bool Listener::hear(Visitor& visitor) try {
   }
   visitor.handshake.receive(std::exchange(visitor.received, {}));
   // A new socket has room for these few bytes, so this does not wait.
-  send_all(visitor.socket.get(), visitor.handshake.take_output(), visitor.deadline);
+  send_all(visitor.socket.get(), visitor.handshake.take_output(), visitor.deadline());
   return true;
 } catch (const Error&) {
   return false;
@@ -102,7 +106,7 @@ void Listener::admit(Visitor& visitor) {
   {
     // Under the lock, so that a welcomed caller is always found, even if it departs at once.
     const std::lock_guard lock(mutex_);
-    send_all(visitor.socket.get(), kWelcome, visitor.deadline);
+    send_all(visitor.socket.get(), kWelcome, visitor.deadline());
     admitted_[{id.group, id.rank}] = std::move(visitor.socket);
   }
   monitor_.wake_all();

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "common/auth.hpp"
+#include "common/crowd.hpp"
 #include "common/fd.hpp"
 #include "runtime/monitor.hpp"
 #include "runtime/transport/alarm.hpp"
@@ -29,8 +30,7 @@ void introduce(int socket, const Credentials& credentials, CallerId id);
 // this rank's program, nor behind a stranger. Each arrival wakes the monitor's subscribers.
 class Listener {
  public:
-  // `ranks` is how many rightful callers there can be at once.
-  Listener(Fd socket, Credentials credentials, size_t ranks, Monitor& monitor);
+  Listener(Fd socket, Credentials credentials, Monitor& monitor);
   ~Listener();
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
@@ -42,21 +42,25 @@ class Listener {
   struct Visitor {
     Fd socket;
     Handshake handshake;
-    Clock::time_point deadline;
+    Clock::time_point came;
     std::string received;
+
+    Clock::time_point deadline() const;
   };
 
   void serve();
-  void accept_visitor();
+  // Returns false if the next caller has to wait.
+  bool accept_visitor();
   // Returns whether the visitor has more to say.
   bool hear(Visitor& visitor);
   void admit(Visitor& visitor);
 
   Fd socket_;
   Credentials credentials_;
-  size_t most_visitors_;
+  Crowd crowd_;
   Monitor& monitor_;
   std::list<Visitor> visitors_;  // Oldest first.
+  Clock::time_point paused_until_;
   std::mutex mutex_;
   std::map<std::pair<uint32_t, uint32_t>, Fd> admitted_;
   std::atomic<bool> stopping_ = false;

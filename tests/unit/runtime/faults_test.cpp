@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -247,7 +248,13 @@ TEST_CASE("a listener admits a rank while strangers babble, guess or say nothing
   const Endpoint endpoint = local_endpoint(socket.get());
   const Credentials credentials{random_secret(), "rank 0"};
   Monitor monitor;
-  Listener listener(std::move(socket), credentials, 4, monitor);
+  // The listener keeps an eighth of the limit that it finds.
+  rlimit usual{};
+  getrlimit(RLIMIT_NOFILE, &usual);
+  const rlimit low{1024, usual.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &low);
+  Listener listener(std::move(socket), credentials, monitor);
+  setrlimit(RLIMIT_NOFILE, &usual);
   const auto deadline = Clock::now() + std::chrono::seconds(30);
   const auto call = [&] { return connect_tcp(endpoint, deadline); };
 
