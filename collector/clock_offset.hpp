@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "collector/checked_time.hpp"
 #include "collector/protocol.hpp"
 
 namespace ringrun::collector {
@@ -19,7 +20,7 @@ class ClockOffset {
     Time most = INT64_MAX;
 
     void narrow(const Pong& pong, Time received) {
-      least = std::max(least, pong.ping_sent - pong.time);
+      least = std::max(least, checked_time(pong.ping_sent) - checked_time(pong.time));
       most = std::min(most, received - pong.time);
     }
   };

@@ -2,7 +2,14 @@
 
 #include <algorithm>
 
+#include "common/error.hpp"
+
 namespace ringrun::rendezvous {
+namespace {
+
+constexpr uint32_t kMaxRanks = 1 << 20;  // As many as the launcher will start.
+
+}  // namespace
 
 std::vector<Position> positions(const std::vector<uint32_t>& machine_of_rank) {
   std::vector<std::vector<uint32_t>> ranks_of_machine;
@@ -48,6 +55,11 @@ std::vector<Run> compress(const std::vector<uint32_t>& machine_of_rank) {
 std::vector<uint32_t> expand(const std::vector<Run>& runs) {
   std::vector<uint32_t> machine_of_rank;
   for (const Run& run : runs) {
+    const uint64_t ranks = uint64_t{run.machines} * run.ranks_each;
+    if (ranks == 0 || run.first_machine >= kMaxRanks) throw Error("the job's layout is damaged");
+    if (ranks > kMaxRanks - machine_of_rank.size()) {
+      throw Error("the job is over the limit of {} ranks", kMaxRanks);
+    }
     for (uint32_t index = 0; index < run.machines; ++index) {
       machine_of_rank.insert(machine_of_rank.end(), run.ranks_each, run.first_machine + index);
     }

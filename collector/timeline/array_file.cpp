@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "common/error.hpp"
 
@@ -14,19 +15,21 @@ constexpr uint64_t kPage = 4096;
 constexpr std::string_view kBracket = "\n]\n";
 // Kept behind the elements, so that a full disk still takes the line that says so.
 constexpr uint64_t kRoomForEnding = 256;
+// Without O_NONBLOCK, a named pipe would hang instead of being refused.
+constexpr int kOpenFlags = O_WRONLY | O_CLOEXEC | O_NONBLOCK;
 
 }  // namespace
 
 ArrayFile::ArrayFile(const std::string& path, std::string_view first_element, uint64_t size_limit)
-    // Without O_NONBLOCK, a named pipe would hang here instead of being refused.
-    : file_(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)),
-      size_limit_(size_limit) {
+    : file_(::open(path.c_str(), kOpenFlags | O_CREAT | O_TRUNC, 0666)), size_limit_(size_limit) {
   const std::string text = formatted("[\n{}{}", first_element, kBracket);
   if (!file_ || !write_at(0, text)) {
     const bool is_stream = errno == ESPIPE || errno == ENXIO;
     throw Error("cannot create the timeline {}: {}", in_quotes(path),
                 is_stream ? "it must be a file, not a pipe or a terminal" : errno_text());
   }
+  std::error_code has_no_name;
+  path_ = std::filesystem::canonical(path, has_no_name);
   file_size_ = text.size();
   ending_size_ = kBracket.size();
   elements_end_ = file_size_ - ending_size_;
@@ -73,8 +76,29 @@ void ArrayFile::end_with(std::string_view line) {
   if (::ftruncate(file_.get(), static_cast<off_t>(end)) == 0) file_size_ = end;
 }
 
-bool ArrayFile::write_at(uint64_t offset, std::string_view text) const {
-  return ::lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) >= 0 &&
+void ArrayFile::close() {
+  unwritten_.shrink_to_fit();
+  if (file_ && ::fstat(file_.get(), &when_closed_) == 0 && !path_.empty()) file_.reset();
+}
+
+bool ArrayFile::is_gone() const {
+  struct stat found{};
+  // A new file may get the inode of one that was removed.
+  return !file_ && (::stat(path_.c_str(), &found) != 0 || found.st_ino != when_closed_.st_ino ||
+                    found.st_size != when_closed_.st_size);
+}
+
+bool ArrayFile::reopen() {
+  if (is_gone()) {
+    errno = ENOENT;
+  } else {
+    file_.reset(::open(path_.c_str(), kOpenFlags));
+  }
+  return static_cast<bool>(file_);
+}
+
+bool ArrayFile::write_at(uint64_t offset, std::string_view text) {
+  return (file_ || reopen()) && ::lseek(file_.get(), static_cast<off_t>(offset), SEEK_SET) >= 0 &&
          write_all(file_.get(), text);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -26,11 +28,19 @@ class ArrayFile {
   // Ends the flushed array with a short line, which the next flush replaces.
   void end_with(std::string_view line);
 
+  // Gives back the descriptor and the buffer, until the next write.
+  void close();
+  // Whether it has been removed, replaced or rewritten since it was closed.
+  bool is_gone() const;
+
  private:
-  bool write_at(uint64_t offset, std::string_view text) const;
+  bool reopen();
+  bool write_at(uint64_t offset, std::string_view text);
   bool extend_to(uint64_t size);
 
+  std::string path_;  // Absolute, since a program may change its directory.
   Fd file_;
+  struct stat when_closed_{};
   uint64_t size_limit_;
   uint64_t elements_end_ = 0;
   size_t ending_size_ = 0;

@@ -13,6 +13,8 @@ namespace {
 constexpr auto kPatience = std::chrono::seconds(1);
 // Each message wakes a thread of the rank.
 constexpr uint64_t kLeastCredit = 64 << 10;
+// A job may record a file in every epoch. The latest keep their rows, in case they are continued.
+constexpr size_t kRecentTimelines = 4;
 
 }  // namespace
 
@@ -71,23 +73,36 @@ void Director::handle(LinkId link, const StartTimeline& start) {
     return each.path == start.path ||
            std::filesystem::equivalent(each.path, start.path, not_yet_made);
   });
+  if (!scribe_) scribe_.emplace(loop_);
   if (entry == timelines_.end()) {
     entry = timelines_.insert(entry, {start.path, std::make_shared<File>()});
+    if (timelines_.size() > kRecentTimelines + 1) forget_rows(*(entry - kRecentTimelines));
   }
-  if (!scribe_) scribe_.emplace(loop_);
   const auto error = std::make_shared<std::string>();
-  const auto open = [file = entry->file, start, error] {
+  const auto is_whole = std::make_shared<bool>();
+  const auto open = [file = entry->file, start, error, is_whole] {
     try {
-      if (!file->timeline) file->timeline.emplace(start.path, start.size_limit);
+      if (!file->timeline || file->timeline->is_gone()) {
+        file->timeline.emplace(start.path, start.size_limit);
+      }
+      *is_whole = file->timeline->truncation().empty();
     } catch (const Error& failure) {
       *error = failure.what();
     }
   };
   const auto timeline = static_cast<uint32_t>(entry - timelines_.begin());
-  scribe_->submit(open, [this, link, start, timeline, error] {
+  scribe_->submit(open, [this, link, start, timeline, error, is_whole] {
     if (!error->empty()) return host_.send(link, Done{start.request, *error});
+    if (*is_whole) timelines_[timeline].is_truncated = false;
     on_opened(link, start, timeline);
   });
+}
+
+void Director::forget_rows(const Entry& entry) {
+  const auto forget = [file = entry.file] {
+    if (file->timeline) file->timeline->forget_rows();
+  };
+  scribe_.value().submit(forget, [] {});
 }
 
 void Director::on_opened(LinkId link, const StartTimeline& start, uint32_t timeline) {

@@ -17,7 +17,8 @@ namespace ringrun::collector {
 // Decides which rank records for which timeline, and passes their events to the files.
 //
 // A rank records from its own start to its own stop. The ranks that have not asked come along, from
-// the first start to the last stop. A path that comes up again continues its file.
+// the first start to the last stop. A path that comes up again continues its file, if that
+// is still as it was left.
 class Director {
  public:
   class Host {
@@ -72,6 +73,7 @@ class Director {
     uint32_t number;
   };
 
+  void forget_rows(const Entry& entry);
   void on_opened(LinkId link, const StartTimeline& start, uint32_t timeline);
   void reconcile_soon();
   void reconcile();

@@ -29,6 +29,12 @@ Rows::Spot Rows::place(const Subject& subject, int64_t start, int64_t end) {
   return {next_tid_++, 0, subject.name};
 }
 
+void Rows::forget() {
+  named_count_ = 0;
+  named_.clear();
+  shared_by_end_.clear();
+}
+
 // Taking the row that was freed last needs the fewest.
 Rows::Spot Rows::place_in_shared_row(int64_t start, int64_t end) {
   const auto first_busy = shared_by_end_.upper_bound(start);

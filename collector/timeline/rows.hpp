@@ -22,6 +22,8 @@ class Rows {
   };
 
   Spot place(const Subject& subject, int64_t start, int64_t end);
+  // Later operations get new rows.
+  void forget();
 
  private:
   static constexpr uint32_t kFirstTid = 10;

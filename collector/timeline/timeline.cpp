@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "collector/checked_time.hpp"
 #include "common/error.hpp"
 #include "common/wire.hpp"
 
@@ -16,6 +17,7 @@ constexpr uint32_t kGpuRow = 2;
 constexpr Time kTrafficInterval = 1'000'000'000;
 // Less time in the queue than this is the library's bookkeeping, and not worth an event.
 constexpr Time kShortestQueue = 2000;
+constexpr std::string_view kDamaged = "a rank has sent a damaged event";
 
 std::string header() {
   const auto since_epoch = std::chrono::system_clock::now().time_since_epoch();
@@ -81,18 +83,22 @@ void Timeline::add(LinkId link, std::string_view events, Time offset) {
   visit.offset = offset;
   const Place notes{visit.source.pid, kStepRow};
   for (wire::Reader reader(events); truncation_.empty(); commit()) {
-    text_.clear();  // Of a damaged event.
     switch (reader.next<Tag>()) {
       case Tag::kNoMore:
         return;
       case Tag::kPending: {
         const auto pending = reader.next<Pending>();
+        check(visit, pending.subject.kind, pending.subject.set);
+        checked_time(pending.start);
         visit.pending.emplace(pending.serial, pending);
         break;
       }
-      case Tag::kOperation:
-        write(visit, reader.next<Operation>());
+      case Tag::kOperation: {
+        const auto operation = reader.next<Operation>();
+        checked_time(operation.end);
+        write(visit, operation);
         break;
+      }
       case Tag::kGpuBatch:
         write(visit, reader.next<GpuBatch>());
         break;
@@ -103,17 +109,20 @@ void Timeline::add(LinkId link, std::string_view events, Time offset) {
         write(visit, reader.next<StepMark>());
         break;
       case Tag::kCycle:
-        text_.instant(notes, ticks(reader.next<Cycle>().time + offset), "cycle", "CYCLE_START")
+        text_.instant(notes, ticks(checked_time(reader.next<Cycle>().time) + offset), "cycle",
+                      "CYCLE_START")
             << "}";
         break;
       case Tag::kDropped: {
         const auto dropped = reader.next<Dropped>();
         // Their ends may be among what is missing.
         visit.pending.clear();
-        text_.instant(notes, ticks(dropped.time + offset), "note", "DROPPED")
+        text_.instant(notes, ticks(checked_time(dropped.time) + offset), "note", "DROPPED")
             << R"(,"args":{"events":)" << dropped.events << "}}";
         break;
       }
+      default:
+        throw Error("{}", kDamaged);
     }
   }
 }
@@ -126,18 +135,35 @@ void Timeline::add(LinkId link, Traffic so_far, Time time) {
 }
 
 void Timeline::flush() {
-  if (!truncation_.empty()) return;
-  if (!file_.flush()) return truncate(errno_text());
+  if (truncation_.empty() && !file_.flush()) truncate(errno_text());
   if (!visits_.empty()) return;
-  text_.instant(kJob, ticks(now()), "note", "END") << "}";
-  file_.end_with(text_.view());
-  text_.clear();
+  if (truncation_.empty()) {
+    EventText note;
+    note.instant(kJob, ticks(now()), "note", "END") << "}";
+    file_.end_with(note.view());
+  }
+  file_.close();
+}
+
+void Timeline::forget_rows() {
+  if (!visits_.empty()) return;
+  for (auto& [pid, process] : processes_) process.rows.forget();
+}
+
+// An event is checked before any of its text is written.
+void Timeline::check(const Visit& visit, Kind kind, uint32_t set) {
+  if (static_cast<size_t>(kind) >= kKindNames.size() || !visit.set_numbers.contains(set)) {
+    throw Error("{}", kDamaged);
+  }
 }
 
 void Timeline::write(Visit& visit, const Operation& operation) {
-  visit.pending.erase(operation.serial);
   const Subject& subject = operation.subject;
-  int64_t start = ticks(operation.phases.at(0).start + visit.offset);
+  check(visit, subject.kind, subject.set);
+  if (operation.phases.empty()) throw Error("{}", kDamaged);
+  for (const Phase& phase : operation.phases) checked_time(phase.start);
+  visit.pending.erase(operation.serial);
+  int64_t start = ticks(operation.phases[0].start + visit.offset);
   int64_t end = std::max(ticks(operation.end + visit.offset), start + 1);
   const Rows::Spot spot = visit.process->rows.place(subject, start, end);
   const Place place{visit.source.pid, spot.tid};
@@ -204,6 +230,8 @@ void Timeline::write_phase(Place place, const Subject& subject, const Phase& pha
 void Timeline::write(Visit& visit, const GpuBatch& batch) {
   const Place place{visit.source.pid, kGpuRow};
   int64_t& end = visit.process->gpu_end;
+  check(visit, batch.kind, batch.set);
+  for (const Time time : {batch.start, batch.end, end}) checked_time(time);
   if (end < 0) name_row(place, "GPU");
   // They share a stream, so any overlap is an error of the GPU's alignment with the host.
   const int64_t start = std::max(ticks(batch.start + visit.offset), end);
@@ -217,7 +245,8 @@ void Timeline::write(Visit& visit, const GpuBatch& batch) {
 
 void Timeline::write(Visit& visit, const StepMark& mark) {
   int64_t& last = visit.process->last_mark;
-  const int64_t start = std::exchange(last, std::max(last, ticks(mark.time + visit.offset)));
+  const int64_t start =
+      std::exchange(last, std::max(last, ticks(checked_time(mark.time) + visit.offset)));
   if (std::exchange(visit.marks, mark.earlier_marks + 1) != mark.earlier_marks) return;
   text_.span({visit.source.pid, kStepRow}, start, last, "step", "STEP")
       << R"(,"args":{"step":)" << mark.earlier_marks << "}}";

@@ -27,12 +27,16 @@ class Timeline {
   void arrive(LinkId link, const Source& source, Traffic so_far);
   void leave(LinkId link, Time time, bool lost);
 
-  // `offset` turns the rank's times into ours. Throws on damaged events.
+  // `offset` turns the rank's times into ours. Throws Error at a damaged event.
   void add(LinkId link, std::string_view events, Time offset);
   void add(LinkId link, Traffic so_far, Time time);
 
-  // Writes what was added, and marks the end if nobody is recording.
+  // Writes what was added, and if nobody is recording, marks the end and closes the file.
   void flush();
+  // Whether something else has removed or changed the closed file.
+  bool is_gone() const { return file_.is_gone(); }
+  // Frees most of its memory, unless somebody is recording.
+  void forget_rows();
   // Why nothing more is written, or "".
   const std::string& truncation() const { return truncation_; }
 
@@ -54,6 +58,7 @@ class Timeline {
     Time shown_at = 0;
   };
 
+  static void check(const Visit& visit, Kind kind, uint32_t set);
   void write(Visit& visit, const Operation& operation);
   void write_arguments(Visit& visit, const Operation& operation);
   void write_phase(Place place, const Subject& subject, const Phase& phase, int64_t start,

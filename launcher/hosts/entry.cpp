@@ -1,6 +1,7 @@
 #include "launcher/hosts/entry.hpp"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 
 #include <algorithm>
 
@@ -18,8 +19,10 @@ constexpr size_t kNowhere = std::string_view::npos;
 bool is_ipv6(std::string_view text) {
   const size_t percent = text.find('%');
   in6_addr address{};
-  return inet_pton(AF_INET6, std::string(text.substr(0, percent)).c_str(), &address) == 1 &&
-         (percent == kNowhere || is_word(text.substr(percent + 1), "_.-"));
+  const std::string digits(text.substr(0, percent));
+  const std::string_view zone = text.substr(percent + 1);
+  return is_word(digits, ":.") && inet_pton(AF_INET6, digits.c_str(), &address) == 1 &&
+         (percent == kNowhere || (is_word(zone, "_.-") && zone.size() < IF_NAMESIZE));
 }
 
 void check_name(std::string_view name) {

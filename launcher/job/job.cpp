@@ -121,6 +121,7 @@ void Job::handle(HostIndex host, const Survey& survey) {
   if (outcome_.cause) return;
   hosts_[host].has_surveyed = true;
   if (elastic_) return elastic_->on_survey(host, survey);
+  if (!startup_->is_waiting_for(host)) return;
   restarts_.on_survey(host, survey);
   startup_->on_survey(host, survey);
   start_ranks_if_ready();
@@ -130,6 +131,7 @@ void Job::handle(HostIndex host, const Routes& routes) {
   // It may answer a probe from before a restart.
   if (outcome_.cause || !hosts_[host].has_surveyed) return;
   if (elastic_) return elastic_->on_routes(host, routes);
+  if (!startup_->is_waiting_for(host)) return;
   startup_->on_routes(host, routes);
   start_ranks_if_ready();
 }
@@ -137,6 +139,7 @@ void Job::handle(HostIndex host, const Routes& routes) {
 void Job::handle(HostIndex host, const Exited& exit) {
   if (elastic_) return end_worker(host, exit);
   check_ownership(host, exit.rank);
+  if (outcome_.ranks[exit.rank].exit) return;
   record_exit(host, exit);
   --hosts_[host].running_ranks;
   if (!is_restarting()) {

@@ -35,6 +35,7 @@ Startup::Startup(const Plan& plan, Effects& effects, Outcome& outcome,
 }
 
 void Startup::on_survey(HostIndex host, Survey survey) {
+  if (is_probing_) throw Error("the agent on {} answers out of turn", plan_.hosts[host].name);
   hosts_[host].survey = std::move(survey);
   if (!is_last_answer(host)) return;
   place();
@@ -43,6 +44,13 @@ void Startup::on_survey(HostIndex host, Survey survey) {
 }
 
 void Startup::on_routes(HostIndex host, Routes routes) {
+  if (!is_probing_) throw Error("the agent on {} answers out of turn", plan_.hosts[host].name);
+  // Only an address that the peer has can confirm it.
+  const auto peer = peer_of(host);
+  std::erase_if(routes.to_peer, [&](const Attempt& attempt) {
+    const auto is_tried = [&](const Interface& link) { return link.address == attempt.address; };
+    return !peer || std::ranges::none_of(hosts_[*peer].survey.interfaces, is_tried);
+  });
   hosts_[host].routes = std::move(routes);
   remember_routes(host);
   if (!is_last_answer(host)) return;
@@ -185,8 +193,9 @@ void Startup::conclude() {
   if (plan_.options.tf_config) {
     std::vector<size_t> used(hosts_.size());
     for (const HostIndex host : draft_.host_of_rank) {
-      draft_.tf_workers.push_back(
-          {outcome_.links[host].address, hosts_[host].survey.worker_ports.at(used[host]++)});
+      const std::vector<uint16_t>& ports = hosts_[host].survey.worker_ports;
+      if (used[host] == ports.size()) throw Error("{} has too few ports", plan_.hosts[host].name);
+      draft_.tf_workers.push_back({outcome_.links[host].address, ports[used[host]++]});
     }
   }
   result_ = std::move(draft_);

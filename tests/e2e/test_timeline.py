@@ -175,6 +175,15 @@ def test_another_spelling_of_the_path_continues_the_file(local, read):
     assert [each.name for each in read().operations] == ["a", "b"]
 
 
+def test_a_stopped_timeline_is_closed_and_starts_afresh_if_it_was_moved(local, read):
+    script = "start:t.json run:a:1 stop say:stopped await:go start:t.json run:b:1"
+    job = local.launch("-np 1", *worker(script)).wait_for("stopped")
+    assert "t.json" not in local.sh(f"ls -l /proc/{job.process.pid}/fd")
+    local.sh("mv t.json old.json; touch go")
+    job.wait().check()
+    assert (read("old.json").names(0), read().names(0)) == (["a"], ["b"])
+
+
 def test_a_forked_child_that_exits_leaves_the_recording_alone(local, read):
     local.ringrun(f"-np 1 {RECORD}", *worker("run:a:1 fork run:b:1")).check()
     assert ([each.name for each in read().operations], read().notes) == (["a", "b"], [END])
