@@ -1,4 +1,4 @@
-"""Measures contenders side by side, and prints what it found."""
+"""Ways to measure that the rows share."""
 
 import os
 import select
@@ -6,32 +6,40 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from unittest import SkipTest
 
-from tests.testbed import Job, Machine, wait_until
+from bench.figures import Figure
+from tests.testbed import BUILD, ROOT, Job, Machine, NamespaceCluster, namespaces_available
+from tests.testbed.processes import wait_until
 
-TIME_LIMIT = 60
+# Takes a machine with a sandbox of its own, and the number of rounds.
+Row = Callable[[Machine, int], Iterator[Figure]]
+
+TIME_LIMIT = 600
+# For the programs in bench/workers.
+PYTHON_WORKER = {"PYTHONPATH": f"{BUILD / 'python'}:{ROOT}", "OMP_NUM_THREADS": "1"}
+# Otherwise a time depends more on when malloc returns pages than on the contender.
+KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
-def compare(
-    title: str, contenders: Mapping[str, Callable[[], float]], rounds: int, unit: str = "ms"
-) -> dict[str, float]:
+def cluster_of(here: Machine, hosts: int) -> closing[NamespaceCluster]:
+    if not namespaces_available():
+        raise SkipTest("test hosts need root")
+    return closing(NamespaceCluster(here.sandbox, hosts))
+
+
+def compare(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
     """Runs the contenders in turn, after one round to warm up, and returns their medians."""
-    samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(1 + rounds):
-        for name, measure in contenders.items():
-            samples[name].append(measure())
-    print(f"\n{title} (median and range of {rounds})")
-    medians = {}
-    for name, (_, *values) in samples.items():
-        medians[name] = statistics.median(values)
-        print(f"  {name:34}{medians[name]:9.1f} {unit}  ({min(values):.1f} to {max(values):.1f})")
-    return medians
+    _, *counted = ({name: run() for name, run in contenders.items()} for _ in range(1 + rounds))
+    return {name: statistics.median(each[name] for each in counted) for name in contenders}
 
 
-def verdict(figure: str, target: str, met: bool) -> None:
-    print(f"  => {figure}; target {target}: {'met' if met else 'MISSED'}", flush=True)
+def added(seconds: Mapping[str, Sequence[float]], name: str) -> float:
+    """The median milliseconds by which a contender's turn exceeds that of "alone" beside it."""
+    pairs = zip(seconds[name], seconds["alone"], strict=True)
+    return 1000 * statistics.median(own - alone for own, alone in pairs)
 
 
 def milliseconds(

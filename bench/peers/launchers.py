@@ -7,8 +7,6 @@ from pathlib import Path
 
 from tests.testbed import BUILD, ROOT, Machine, program
 
-PEER_PACKAGES = "openmpi-bin libopenmpi-dev mpich libmpich-dev"
-
 ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -43,7 +41,7 @@ RINGRUN = Launcher(
     shlex.quote(str(program("ringrun"))),
     here="",
     there="-H {hosts}",
-    compiler=f"cc bench/one_allreduce.c -Iruntime/include -L'{BUILD}/lib' -lringrun "
+    compiler=f"cc bench/workers/one_allreduce.c -Iruntime/include -L'{BUILD}/lib' -lringrun "
     f"-Wl,-rpath,'{BUILD}/lib'",
 )
 
@@ -54,14 +52,14 @@ OPEN_MPI = Launcher(
     here="--mca btl self,vader --mca oob_tcp_if_include lo",
     there="--mca btl self,tcp --mca btl_tcp_if_include eth0 --mca oob_tcp_if_include eth0 "
     "--mca plm_rsh_no_tree_spawn 1 -x HWLOC_PLUGINS_PATH -H {hosts}",
-    compiler="mpicc.openmpi bench/one_allreduce_mpi.c",
+    compiler="mpicc.openmpi bench/peers/one_allreduce_mpi.c",
 )
 
 MPICH = Launcher(
     "MPICH",
     "mpirun.mpich",
     here="-launcher fork -iface lo -genv UCX_TLS self,sm",
-    compiler="mpicc.mpich bench/one_allreduce_mpi.c",
+    compiler="mpicc.mpich bench/peers/one_allreduce_mpi.c",
 )
 
 ALL = (RINGRUN, OPEN_MPI, MPICH)

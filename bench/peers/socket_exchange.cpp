@@ -16,7 +16,7 @@
 #include <system_error>
 #include <vector>
 
-#include "bench/peer.hpp"
+#include "bench/peers/peer.hpp"
 
 namespace ringrun::bench {
 namespace {
@@ -86,7 +86,7 @@ class SocketBackend : public Backend {
 
 int main(int argc, char** argv) {
   const char* rank = std::getenv("RINGRUN_RANK");
-  if (argc < 5 || rank == nullptr) return 2;
+  if (argc < 6 || rank == nullptr) return 2;
   const bool first = *rank == '0';
   ringrun::bench::SocketBackend backend(ringrun::bench::meet(argv[1], first), first);
   const std::string json = ringrun::bench::measure_peer(backend, {argv + 2, argv + argc});

@@ -15,7 +15,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "bench/peer.hpp"
+#include "bench/peers/peer.hpp"
 
 namespace ringrun::bench {
 namespace {
@@ -115,7 +115,7 @@ int main(int argc, char** argv) {
   namespace bench = ringrun::bench;
   void* sides = mmap(nullptr, 2 * sizeof(bench::Side), PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (argc < 4 || sides == MAP_FAILED) return 2;
+  if (argc < 5 || sides == MAP_FAILED) return 2;
   const pid_t child = fork();
   if (child < 0) return 1;
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,10 +1,10 @@
-// MPI's collectives in ringrun-bench's timing loop. collectives.py builds it with each MPI's
+// MPI's collectives in ringrun-bench's timing loop. libraries.py builds it with each MPI's
 // compiler, and peer.hpp describes the arguments.
 #include <mpi.h>
 
 #include <cstdio>
 
-#include "bench/peer.hpp"
+#include "bench/peers/peer.hpp"
 
 namespace ringrun::bench {
 namespace {
@@ -31,16 +31,19 @@ class MpiBackend : public Backend {
     void* out = call.out.data();
     const auto count = static_cast<int>(call.count);
     const auto part = static_cast<int>(call.counts[0]);
+    MPI_Datatype type = MPI_FLOAT;
+    if (call.dtype == RINGRUN_FLOAT64) type = MPI_DOUBLE;
+    if (call.dtype == RINGRUN_INT32) type = MPI_INT32_T;
     if (call.collective == Collective::kAllreduce) {
-      MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Allreduce(in, out, count, type, MPI_SUM, MPI_COMM_WORLD);
     } else if (call.collective == Collective::kBroadcast) {
-      MPI_Bcast(out, count, MPI_FLOAT, 0, MPI_COMM_WORLD);
+      MPI_Bcast(out, count, type, 0, MPI_COMM_WORLD);
     } else if (call.collective == Collective::kAllgather) {
-      MPI_Allgather(in, part, MPI_FLOAT, out, part, MPI_FLOAT, MPI_COMM_WORLD);
+      MPI_Allgather(in, part, type, out, part, type, MPI_COMM_WORLD);
     } else if (call.collective == Collective::kReducescatter) {
-      MPI_Reduce_scatter_block(in, out, part, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Reduce_scatter_block(in, out, part, type, MPI_SUM, MPI_COMM_WORLD);
     } else {
-      MPI_Alltoall(in, part, MPI_FLOAT, out, part, MPI_FLOAT, MPI_COMM_WORLD);
+      MPI_Alltoall(in, part, type, out, part, type, MPI_COMM_WORLD);
     }
   }
 
@@ -53,7 +56,7 @@ class MpiBackend : public Backend {
 }  // namespace ringrun::bench
 
 int main(int argc, char** argv) {
-  if (argc < 4) return 2;
+  if (argc < 5) return 2;
   ringrun::bench::MpiBackend backend;
   const std::string json = ringrun::bench::measure_peer(backend, {argv + 1, argv + argc});
   if (backend.rank() == 0) std::puts(json.c_str());

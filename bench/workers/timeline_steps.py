@@ -1,4 +1,4 @@
-"""One rank of bench/timeline.py: trains with the timeline off and on in turn.
+"""One rank that trains with the timeline off and on in turn.
 
 Prints a line for each model: its name, and the milliseconds of a step in each turn.
 """
@@ -11,17 +11,9 @@ import torch
 from torch import nn
 
 import ringrun.torch as hvd
+from bench.workers.torch_models import MODELS
 
 STEPS_IN_TURN = 12
-
-
-def models() -> dict[str, tuple[nn.Module, torch.Tensor]]:
-    small = [layer for _ in range(200) for layer in (nn.Linear(64, 64), nn.Tanh())]
-    large = [layer for _ in range(8) for layer in (nn.Linear(1000, 1000), nn.Tanh())]
-    return {
-        "400 small tensors": (nn.Sequential(*small), torch.randn(32, 64)),
-        "8 million weights": (nn.Sequential(*large), torch.randn(16, 1000)),
-    }
 
 
 def measure(model: nn.Module, batch: torch.Tensor, path: str, turns: int) -> list[list[float]]:
@@ -50,8 +42,8 @@ def measure(model: nn.Module, batch: torch.Tensor, path: str, turns: int) -> lis
 def main() -> None:
     torch.set_num_threads(1)
     hvd.init()
-    for name, (model, batch) in models().items():
-        print(json.dumps([name, measure(model, batch, sys.argv[1], int(sys.argv[2]))]))
+    for name in "400 small tensors", "8 million weights":
+        print(json.dumps([name, measure(*MODELS[name](), sys.argv[1], int(sys.argv[2]))]))
 
 
 if __name__ == "__main__":

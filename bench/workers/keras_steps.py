@@ -1,11 +1,10 @@
-"""One rank of keras_steps.py. Its arguments are the rounds, an interface, and 1 to pin."""
+"""One rank of the Keras rows. Its arguments are the rounds and a network interface."""
 
 import json
 import os
 import socket
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +13,11 @@ import numpy as np
 import tensorflow as tf
 
 import ringrun.tensorflow as hvd
-from bench.measure import compare, verdict
 
 BATCH = 16
-# Dense layers, their width, and the steps in a round.
-MODELS = {"200 small tensors": (100, 32, 30), "4 large tensors": (4, 1024, 5)}
-ALONE, RINGRUN = "no distribution", "ringrun"
-PEER, PACKED_PEER = "MultiWorkerMirroredStrategy", "the same, packed by hand"
+# Dense layers, their width, and the steps that are timed together.
+MODELS = {"200 small tensors": (100, 32, 15), "4 large tensors": (4, 1024, 3)}
+ALONE, RINGRUN, PEER, PACKED_PEER = "alone", "ringrun", "strategy", "packed strategy"
 
 
 def make_strategy() -> Any:
@@ -67,45 +64,38 @@ class Contender:
         self._counter = counter
         self.bytes_per_step = 0.0
 
-    def timer(self, steps: int) -> Callable[[], float]:
-        def microseconds() -> float:
-            hvd.barrier()
-            sent, start = int(self._counter.read_text()), time.perf_counter()
-            for _ in range(steps):
-                self._step(self._batch)
-            hvd.barrier()
-            elapsed = time.perf_counter() - start
-            self.bytes_per_step = (int(self._counter.read_text()) - sent) / steps
-            return elapsed / steps * 1e6
-
-        return microseconds
+    def seconds_per_step(self, steps: int) -> float:
+        hvd.barrier()
+        sent, start = int(self._counter.read_text()), time.perf_counter()
+        for _ in range(steps):
+            self._step(self._batch)
+        hvd.barrier()
+        elapsed = time.perf_counter() - start
+        self.bytes_per_step = (int(self._counter.read_text()) - sent) / steps
+        return elapsed / steps
 
 
 def main() -> None:
     rounds, counter = int(sys.argv[1]), Path(f"/sys/class/net/{sys.argv[2]}/statistics/tx_bytes")
     hvd.init()
     cores = sorted(os.sched_getaffinity(0))[hvd.rank() :: hvd.size()]
-    if int(sys.argv[3]):
-        os.sched_setaffinity(0, cores)
+    os.sched_setaffinity(0, cores)  # The strategy gains more from this than ringrun does.
     tf.config.threading.set_intra_op_parallelism_threads(max(1, len(cores)))
     strategy = make_strategy()
     for title, (depth, width, steps) in MODELS.items():
         names = ALONE, RINGRUN, PEER, PACKED_PEER
         entered = {name: Contender(name, strategy, depth, width, counter) for name in names}
-        times = compare(title, {name: entered[name].timer(steps) for name in names}, rounds, "us")
+        # All take equally many steps, so that they must end with the same weights.
+        _, *turns = (
+            {name: each.seconds_per_step(steps) for name, each in entered.items()}
+            for _ in range(1 + rounds)
+        )
         ours = entered[RINGRUN].model.get_weights()
         for name in PEER, PACKED_PEER:
             for mine, theirs in zip(ours, entered[name].model.get_weights(), strict=True):
                 np.testing.assert_allclose(mine, theirs, atol=1e-4)
-
-        added = {name: times[name] - times[ALONE] for name in names[1:]}
-        print(f"  the gradients have {sum(each.nbytes for each in ours):,} bytes")
-        for name, more in added.items():
-            print(
-                f"  {name:34}adds {more:7.0f} us, sends {entered[name].bytes_per_step:,.0f} bytes"
-            )
-        share = added[RINGRUN] / min(added[PEER], added[PACKED_PEER])
-        verdict(f"ringrun adds {share:.2f} of the peer's best", "0.5", share <= 0.5)
+        seconds = {name: [turn[name] for turn in turns] for name in names}
+        print(json.dumps([title, seconds, {name: entered[name].bytes_per_step for name in names}]))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,16 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bench.measure import KEEP_PAGES
 from tests.testbed import BUILD, ROOT, program
 from tests.testbed.machine import tool
 
 LOOP_SOURCES = ("cmd/bench/pattern.cpp", "cmd/bench/timing.cpp")
-LOOP_HEADERS = ("cmd/bench/pattern.hpp", "cmd/bench/timing.hpp", "bench/peer.hpp")
-BARE_SOCKET, BARE_COPY = FLOORS = ("Bare socket", "Bare copy")
+LOOP_HEADERS = ("cmd/bench/pattern.hpp", "cmd/bench/timing.hpp", "bench/peers/peer.hpp")
+FLOOR = "floor"
 
 # Lets malloc keep the MPIs' temporary buffers, which they would otherwise fault in on every call.
-KEEP_BUFFERS = f"env MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_={1 << 30}"
+KEEP_BUFFERS = "env " + " ".join(map("=".join, KEEP_PAGES.items()))
 
 # The parameters that made any size faster.
 TWO_COPIES = "--mca btl_vader_single_copy_mechanism none"
@@ -41,6 +42,7 @@ class Work:
     slots: int
     sweeps: tuple[tuple[int, int, int], ...]  # First size, last size and step factor.
     placement: str  # As ringrun-bench's JSON names it.
+    dtype: str = "float32"
 
     @property
     def ranks(self) -> int:
@@ -65,7 +67,7 @@ class Work:
 
     @property
     def peer_arguments(self) -> str:
-        return f"{self.collective} {self.placement} {' '.join(map(str, self.sizes))}"
+        return f"{self.collective} {self.placement} {self.dtype} {' '.join(map(str, self.sizes))}"
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,9 @@ def launch_with_ringrun(work: Work) -> str:
 
 
 def ringrun(work: Work, shared: bool = False) -> Contender:
-    bench = f"{shlex.quote(str(program('ringrun-bench')))} --json -c {work.collective}"
+    bench = (
+        f"{shlex.quote(str(program('ringrun-bench')))} --json -c {work.collective} -d {work.dtype}"
+    )
     start = f"{launch_with_ringrun(work)} {bench} {'--shared' if shared else ''}"
     commands = (f"{start} -b {first} -e {last} -f {factor}" for first, last, factor in work.sweeps)
     return Contender("ringrun, shared" if shared else "ringrun", tuple(commands))
@@ -101,18 +105,19 @@ def ringrun(work: Work, shared: bool = False) -> Contender:
 def floor(work: Work) -> Contender:
     """Only moves the bytes: between two cores, or between one rank on each of two hosts."""
     if work.hosts == 1:
-        copy = build_peer("c++", "bench/bare_copy.cpp")
-        return Contender(BARE_COPY, (f"{copy} {work.peer_arguments}",))
+        copy = build_peer("c++", "bench/peers/bare_copy.cpp")
+        return Contender(FLOOR, (f"{copy} {work.peer_arguments}",))
     launch = launch_with_ringrun(replace(work, slots=1))
-    exchange = build_peer("c++", "bench/socket_exchange.cpp")
-    return Contender(BARE_SOCKET, (f"{launch} {exchange} node1 {work.peer_arguments}",))
+    exchange = build_peer("c++", "bench/peers/socket_exchange.cpp")
+    return Contender(FLOOR, (f"{launch} {exchange} node1 {work.peer_arguments}",))
 
 
 def mpi(name: str, suffix: str, flags: str, settings: list[str], work: Work) -> list[Contender]:
     # Test hosts share their cores, so ranks bound on each would land on the same ones.
     binding = "none" if work.crowded or work.hosts > 1 else "core"
     launch = f"mpirun.{suffix} -np {work.ranks} --bind-to {binding} {flags}"
-    run = f"{build_peer(f'mpicxx.{suffix}', 'bench/mpi_collectives.cpp')} {work.peer_arguments}"
+    binary = build_peer(f"mpicxx.{suffix}", "bench/peers/mpi_collectives.cpp")
+    run = f"{binary} {work.peer_arguments}"
     tuned = (Contender(name, (f"{launch} {each} {KEEP_BUFFERS} {run}",), True) for each in settings)
     return [Contender(name, (f"{launch} {run}",)), *tuned]
 

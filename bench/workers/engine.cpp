@@ -1,8 +1,9 @@
 // Times many small named tensors beside one allreduce of their total size:
 //
-//     ringrun -np 2 engine_bench
+//     ringrun -np 2 engine_bench TENSORS
 //
-// The contenders take turns. Every step writes new inputs and checks every output.
+// The contenders take turns. Every step writes new inputs and checks every output. Each line has a
+// contender's median microseconds, a tab and its title.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -18,7 +19,6 @@ namespace {
 using ringrun::Communicator;
 using Arrays = std::vector<std::vector<float>>;
 
-constexpr size_t kTensors = 1000;
 constexpr size_t kElements = 1024;
 constexpr int kRounds = 15;
 constexpr int kStepsPerRound = 40;
@@ -55,19 +55,14 @@ double time_round(Communicator& world, const Contender& contender) {
   return mean[0];
 }
 
-// The first contender is the yardstick.
-void compare(Communicator& world, const char* title, std::vector<Contender> contenders) {
+void compare(Communicator& world, std::vector<Contender> contenders) {
   for (int round = 0; round < kRounds; ++round) {
     for (Contender& each : contenders) each.microseconds.push_back(time_round(world, each));
   }
   if (world.rank() != 0) return;
-  std::printf("%s: median and range of %d rounds\n", title, kRounds);
   for (Contender& each : contenders) {
-    std::vector<double>& times = each.microseconds;
-    std::sort(times.begin(), times.end());
-    std::printf("  %-38s %8.0f us  (%.0f to %.0f)  %.2fx\n", each.title, times[kRounds / 2],
-                times.front(), times.back(),
-                times[kRounds / 2] / contenders.front().microseconds[kRounds / 2]);
+    std::sort(each.microseconds.begin(), each.microseconds.end());
+    std::printf("%f\t%s\n", each.microseconds[kRounds / 2], each.title);
   }
 }
 
@@ -75,9 +70,9 @@ ringrun_tensor in_place(std::vector<float>& values, const size_t& count) {
   return {values.data(), values.data(), RINGRUN_FLOAT32, 1, &count};
 }
 
-void compare_fusion(Communicator& world) {
-  Arrays whole(1, std::vector<float>(kTensors * kElements));
-  Arrays parts(kTensors, std::vector<float>(kElements));
+void compare_fusion(Communicator& world, size_t count) {
+  Arrays whole(1, std::vector<float>(count * kElements));
+  Arrays parts(count, std::vector<float>(kElements));
   std::vector<ringrun::Request> requests;
   std::vector<ringrun_tensor> tensors;
   for (std::vector<float>& part : parts) {
@@ -85,7 +80,7 @@ void compare_fusion(Communicator& world) {
                         .op = RINGRUN_AVERAGE});
     tensors.push_back(in_place(part, kElements));
   }
-  std::vector<size_t> common_order(kTensors);
+  std::vector<size_t> common_order(count);
   std::iota(common_order.begin(), common_order.end(), 0);
   std::vector<size_t> own_order = common_order;
   std::shuffle(own_order.begin(), own_order.end(), std::mt19937(world.rank()));
@@ -98,12 +93,10 @@ void compare_fusion(Communicator& world) {
     for (ringrun::Handle& handle : handles) handle.wait();
     handles.clear();
   };
-  compare(world, "1,000 tensors of 4 KiB",
-          {{"one allreduce of their total size", whole,
-            [&] { world.allreduce(whole[0], RINGRUN_AVERAGE); }},
-           {"named, in one order", parts, [&] { submit_in(common_order); }},
-           {"named, in each rank's own order", parts, [&] { submit_in(own_order); }},
-           {"one group", parts, [&] { submit(world, requests[0], tensors).wait(); }}});
+  compare(world, {{"whole", whole, [&] { world.allreduce(whole[0], RINGRUN_AVERAGE); }},
+                  {"one order", parts, [&] { submit_in(common_order); }},
+                  {"own order", parts, [&] { submit_in(own_order); }},
+                  {"group", parts, [&] { submit(world, requests[0], tensors).wait(); }}});
 }
 
 void compare_latency(Communicator& world) {
@@ -115,21 +108,28 @@ void compare_latency(Communicator& world) {
         .name = "loss", .tensors = &tensor, .tensor_count = 1, .op = RINGRUN_AVERAGE};
     ringrun::check(ringrun_run(world.handle(), &request, nullptr));
   };
-  compare(world, "1,000 blocking calls of 8 B",
-          {{"ringrun_allreduce", tiny,
-            [&] {
-              for (auto& each : tiny) world.allreduce(each, RINGRUN_AVERAGE);
-            }},
-           {"ringrun_run, named", tiny, [&] {
-              for (auto& each : tiny) run_named(each);
-            }}});
+  compare(world, {{"C", tiny,
+                   [&] {
+                     for (auto& each : tiny) {
+                       ringrun::check(ringrun_allreduce(world.handle(), each.data(), each.data(),
+                                                        kCount, RINGRUN_FLOAT32, RINGRUN_AVERAGE));
+                     }
+                   }},
+                  {"C++", tiny,
+                   [&] {
+                     for (auto& each : tiny) world.allreduce(each, RINGRUN_AVERAGE);
+                   }},
+                  {"C, named", tiny, [&] {
+                     for (auto& each : tiny) run_named(each);
+                   }}});
 }
 
 }  // namespace
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc != 2) throw std::runtime_error("usage: engine_bench TENSORS");
   Communicator world;
-  compare_fusion(world);
+  compare_fusion(world, std::stoul(argv[1]));
   compare_latency(world);
   return 0;
 } catch (const std::exception& error) {

@@ -1,5 +1,5 @@
 // What a timeline costs each operation, and whether its spans agree with a timer around the call.
-// Run by bench/timeline.py: timeline_bench FILE
+// Run by scripts/bench: timeline_bench FILE
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -49,7 +49,7 @@ void compare(Communicator& world, const char* title, int repeats, const Call& ca
 
 void measure_costs(Communicator& world) {
   std::vector<float> one(2);
-  compare(world, "blocking allreduce of 8 B", 2000, [&] { world.allreduce(one); });
+  compare(world, "a blocking allreduce of 8 B", 2000, [&] { world.allreduce(one); });
 
   std::vector<std::vector<float>> tensors(400, std::vector<float>(256));
   std::vector<std::string> names(tensors.size());

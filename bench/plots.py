@@ -1,0 +1,56 @@
+"""Draws the speed-ups with gnuplot."""
+
+import subprocess
+from collections.abc import Sequence
+from math import ceil
+from pathlib import Path
+
+from bench.figures import Race, Sweep
+
+_COLUMNS = 4
+_BLUE, _GREY, _RED = "'#1f66b0'", "'#888888'", "'#c0392b'"
+
+
+def _draw(path: Path, width: int, height: int, commands: Sequence[str]) -> None:
+    terminal = f"set terminal pngcairo size {width},{height} font 'sans,9' noenhanced"
+    script = "\n".join((terminal, "unset key", "set border 3", "set tics nomirror", *commands))
+    with path.open("wb") as file:
+        subprocess.run(["gnuplot"], input=script.encode(), stdout=file, check=True)
+
+
+def draw_races(races: Sequence[Race], path: Path) -> None:
+    # An added time can drown in noise and come out negative, which the scale cannot show.
+    shown = [race for race in races if race.speedup > 0]
+    _draw(
+        path,
+        1100,
+        70 + 17 * len(shown),
+        [
+            "$races << END",
+            *(f'"{race.work}" {race.speedup} {race.target}' for race in shown),
+            "END",
+            "set logscale x; set xrange [0.5:*]; set xtics (0.5, 1, 2, 5, 10, 20, 50, 100, 500)",
+            f"set yrange [{len(shown)}:-1]; set grid xtics",
+            "set xlabel 'Speed-up over the fastest peer; a cross marks the target'",
+            "plot $races using 2:0:(1):2:($0-0.3):($0+0.3):ytic(1) with boxxyerror "
+            f"fill solid linecolor {_BLUE}, '' using 3:0 with points pointtype 2 linecolor {_RED}",
+        ],
+    )
+
+
+def draw_sweeps(sweeps: Sequence[Sweep], path: Path) -> None:
+    rows = ceil(len(sweeps) / _COLUMNS)
+    commands = [
+        f"set multiplot layout {rows},{_COLUMNS} title "
+        "'Speed-up over the fastest tuned MPI by size: ringrun in blue, the floor in grey'",
+        "set logscale xy; set xrange [4:2**27]; set yrange [0.4:10]; set ytics (0.5, 1, 2, 4, 8)",
+        "set xtics ('8 B' 8, '1 KiB' 2**10, '128 KiB' 2**17, '16 MiB' 2**24); set grid",
+    ]
+    for sweep in sweeps:
+        curves = {_BLUE: sweep.ours} | ({_GREY: sweep.floor} if sweep.floor else {})
+        styles = (f"'-' with linespoints pointtype 7 pointsize 0.5 linecolor {c}" for c in curves)
+        commands += [f'set title "{sweep.work}"', f"plot 1 linecolor {_RED}, {', '.join(styles)}"]
+        for times in curves.values():
+            points = zip(sweep.sizes, sweep.speedups(times), strict=True)
+            commands += [*(f"{size} {speedup}" for size, speedup in points), "e"]
+    _draw(path, 320 * _COLUMNS, 30 + 180 * rows, [*commands, "unset multiplot"])
