@@ -19,10 +19,25 @@ void set_option(const Fd& socket, int level, int option, int value) {
   ::setsockopt(socket.get(), level, option, &value, sizeof value);
 }
 
+// BBR paces at the average rate that it has seen, which for bursts in lockstep is far below the
+// link's. Reno is the one alternative that every user may choose. Any other setting stands.
+void avoid_bbr(const Fd& socket) {
+  constexpr std::string_view kReno = "reno";
+  std::array<char, 17> name{};
+  socklen_t size = name.size() - 1;
+  ::getsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), &size);
+  if (std::string_view(name.data()).starts_with("bbr")) {
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
+  }
+}
+
+// Accepted sockets inherit these options from their listener.
 Fd tcp_socket(int family) {
   Fd socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  // Accepted sockets inherit this from their listener.
-  if (socket) set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  if (!socket) return socket;
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  // A connection that BBR has begun keeps its pacing timer, whatever it changes to.
+  avoid_bbr(socket);
   return socket;
 }
 

@@ -1,7 +1,5 @@
 #include "runtime/engine/doorbell.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
@@ -34,8 +32,6 @@ Doorbell::Doorbell(runtime::Job& job, const runtime::Group& group)
       monitor_.throw_if_aborted();
       alarm_.sleep(nothing);
     }
-    const int on = 1;  // A Unix socket refuses this, and has no need of it.
-    setsockopt(neighbour.socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
   }
 }
 

@@ -1,13 +1,11 @@
 #include "runtime/transport/tcp.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
-#include <string_view>
+#include <utility>
 
 #include "runtime/errors.hpp"
 
@@ -16,6 +14,9 @@ namespace {
 
 // About a millisecond of retries, since waking from poll() costs more than a fast round trip.
 constexpr unsigned kTurnsBeforeSleep = 1000;
+// Yielding does not help a process of another session or control group, so a processor that others
+// want is given up sooner.
+constexpr unsigned kTurnsOnSharedProcessor = 32;
 
 // A departed peer's last bytes may still be on their way, and its connection closes behind them.
 // It stays open only if the peer's host is lost or a forked child holds it.
@@ -29,19 +30,11 @@ size_t moved(ssize_t result, uint32_t peer) {
   return 0;
 }
 
-void configure(const Fd& socket) {
-  const int on = 1;
-  checked(setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)),
-          "cannot set TCP_NODELAY");
-  // BBR paces at the average rate that it has seen, which for bursts in lockstep is far below the
-  // link's. Reno is the one alternative that every user may choose. Any other setting stands.
-  constexpr std::string_view kReno = "reno";
-  std::array<char, 17> name{};
-  socklen_t size = name.size() - 1;
-  getsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, name.data(), &size);
-  if (std::string_view(name.data()).starts_with("bbr")) {
-    setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kReno.data(), kReno.size());
-  }
+// How often this thread has had to leave its processor to another.
+long preemptions() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_nivcsw;
 }
 
 }  // namespace
@@ -95,7 +88,6 @@ TcpTransport::Link& TcpTransport::link_to(uint32_t peer) {
   link.sent = &job_.tracer().meter().ledger(group_).counter(peer, trace::Via::kTcp);
   if (peer < job_.rank()) {
     link.socket = job_.switchboard().dial(peer, group_);
-    configure(link.socket);
   } else {
     job_.client().locate(peer);  // Asks to be told if it departs.
   }
@@ -103,9 +95,7 @@ TcpTransport::Link& TcpTransport::link_to(uint32_t peer) {
 }
 
 bool TcpTransport::is_connected(Link& link) {
-  if (link.socket) return true;
-  link.socket = job_.switchboard().answer(link.peer, group_);
-  if (link.socket) configure(link.socket);
+  if (!link.socket) link.socket = job_.switchboard().answer(link.peer, group_);
   return static_cast<bool>(link.socket);
 }
 
@@ -145,6 +135,10 @@ bool TcpTransport::receive_some(Link& link, MutableBytes& bytes) {
 
 void TcpTransport::idle(const Link* source) {
   job_.monitor().throw_if_aborted();
+  if (idle_turns_ == kTurnsOnSharedProcessor) {
+    const long before = std::exchange(preemptions_, preemptions());
+    if (preemptions_ != before) idle_turns_ = kTurnsBeforeSleep;
+  }
   if (idle_turns_ < kTurnsBeforeSleep) {
     ++idle_turns_;
     sched_yield();

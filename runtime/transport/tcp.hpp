@@ -47,6 +47,7 @@ class TcpTransport final : public Transport {
   std::vector<Link*> backlog_;  // The links with unsent bytes.
   size_t backlog_size_ = 0;
   unsigned idle_turns_ = 0;
+  long preemptions_ = 0;  // When last asked.
   Alarm alarm_;
   Monitor::Subscription subscription_;
 };

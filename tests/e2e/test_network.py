@@ -5,7 +5,7 @@ import shlex
 import pytest
 from workers import BOTH, COULD_NOT_START, NEVER, allreduce, assert_mentions, python, sh
 
-from tests.testbed import wait_until
+from tests.testbed import program, wait_until
 
 INTERFACES = sh("echo $NCCL_SOCKET_IFNAME $GLOO_SOCKET_IFNAME")
 LOCALITY = sh("echo $RINGRUN_LOCAL_RANK/$RINGRUN_LOCAL_SIZE")
@@ -187,3 +187,15 @@ def test_an_interface_that_a_host_lacks_is_named(cluster):
     cluster["node2"].rename_link("eno1")
     result = cluster.head.ringrun(f"--network-interfaces eth0 {BOTH}", "true")
     assert_mentions(result.check(COULD_NOT_START).messages, "node2", "eth0")
+
+
+def test_no_connection_begins_under_bbr(cluster):
+    setting = "/proc/sys/net/ipv4/tcp_congestion_control"
+    if cluster["node1"].run("sh", "-c", f"echo bbr >{setting}").status != 0:
+        pytest.skip("this kernel does not offer BBR to a namespace")
+    cluster.head.launch(BOTH, program("collective_loop"), "allreduce", 8).wait_for("right", 2)
+    # A listener's setting is what its connections begin with.
+    sockets = cluster["node1"].sh("ss --tcp --all --info --processes --oneline").splitlines()
+    ours = [line for line in sockets if "collective_loop" in line]
+    assert {line.split()[0] for line in ours} == {"LISTEN", "ESTAB"}
+    assert all(" reno " in line for line in ours), ours
