@@ -1,8 +1,10 @@
 // The floor under a collective of two ranks on one host. They meet through one cache line each, and
-// memcpy what must reach the other core, once, between buffers that both map. Nothing is added or
-// compared, and neither waits for the other to finish. It forks its second rank.
+// memcpy what must reach the other core. Nothing is added or compared. It forks its second rank.
 //
-//     bare_copy ARGUMENT...    with the arguments that peer.hpp describes
+//     bare_copy direct|staged ARGUMENT...    with the arguments that peer.hpp describes
+//
+// A direct copy goes between buffers that both ranks map. Ordinary buffers are private to their
+// process, so a staged copy goes into shared memory and out again.
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -22,12 +24,14 @@ namespace {
 
 constexpr size_t kLargestBuffer = size_t{1} << 30;
 constexpr size_t kBlock = 8192;
+constexpr size_t kCell = 128 << 10;
 
 // One for each rank, in shared memory.
 struct Side {
   alignas(128) std::atomic<uint64_t> meetings;
   alignas(128) std::array<double, 8> figures;
-  alignas(4096) std::array<std::array<std::byte, kLargestBuffer>, 2> buffers;
+  alignas(4096) std::array<std::byte, kCell> cell;
+  std::array<std::array<std::byte, kLargestBuffer>, 2> buffers;
 };
 
 void bind_to_core(int rank) {
@@ -43,8 +47,12 @@ void bind_to_core(int rank) {
 // In an allreduce each side poses as a lone rank, so that the other's input is the right output.
 class CopyBackend : public Backend {
  public:
-  CopyBackend(Side* sides, int side, bool poses_alone)
-      : own_(sides[side]), other_(sides[1 - side]), side_(side), poses_alone_(poses_alone) {}
+  CopyBackend(Side* sides, int side, bool poses_alone, bool is_staged)
+      : own_(sides[side]),
+        other_(sides[1 - side]),
+        side_(side),
+        poses_alone_(poses_alone),
+        is_staged_(is_staged) {}
 
   int rank() const override { return poses_alone_ ? 0 : side_; }
   int size() const override { return poses_alone_ ? 1 : 2; }
@@ -57,14 +65,18 @@ class CopyBackend : public Backend {
     meet();
   }
 
-  std::shared_ptr<void> allocate(size_t /*size*/) override {
+  std::shared_ptr<void> allocate(size_t size) override {
+    if (is_staged_) return Backend::allocate(size);
     return {own_.buffers[allocations_++ % 2].data(), [](void*) {}};
   }
 
   void upload(const Call& /*call*/) override { meet(); }
   void download(const Call& /*call*/) override { meet(); }
 
-  void run(const Call& call) override {
+  void run(const Call& call) override { is_staged_ ? copy_staged(call) : copy_directly(call); }
+
+ private:
+  void copy_directly(const Call& call) {
     std::byte* const in = call.in.data();
     std::byte* const out = call.out.data();
     const size_t half = call.out.size() / 2;
@@ -88,7 +100,36 @@ class CopyBackend : public Backend {
     }
   }
 
- private:
+  void copy_staged(const Call& call) {
+    std::byte* const in = call.in.data();
+    std::byte* const out = call.out.data();
+    const bool is_broadcast = call.collective == Collective::kBroadcast;
+    const size_t part = call.out.size() / (is_broadcast ? 1 : 2);
+    const size_t own = side_ * part;
+    const size_t other = part - own;
+    for (size_t at = 0; at < part; at += kCell) {
+      const size_t size = std::min(kCell, part - at);
+      if (is_broadcast) {
+        side_ == 0 ? trade(out + at, nullptr, size) : trade(nullptr, out + at, size);
+      } else if (call.collective == Collective::kAllreduce) {
+        trade(in + other + at, out + own + at, size);
+        trade(out + own + at, out + other + at, size);
+      } else {
+        const bool gathers = call.collective == Collective::kAllgather;
+        trade(in + (gathers ? 0 : other) + at, out + other + at, size);
+        std::memcpy(out + own + at, in + (gathers ? 0 : own) + at, size);
+      }
+    }
+  }
+
+  // Each side next writes the cell that it has just read, whose lines are then in its cache.
+  void trade(const std::byte* sent, std::byte* received, size_t size) {
+    if (sent != nullptr) std::memcpy(cells_[0], sent, size);
+    meet();
+    std::swap(cells_[0], cells_[1]);
+    if (received != nullptr) std::memcpy(received, cells_[0], size);
+  }
+
   void meet() {
     own_.meetings.store(++meetings_, std::memory_order_release);
     while (other_.meetings.load(std::memory_order_acquire) < meetings_) {
@@ -104,6 +145,8 @@ class CopyBackend : public Backend {
   Side& other_;
   int side_;
   bool poses_alone_;
+  bool is_staged_;
+  std::array<std::byte*, 2> cells_{own_.cell.data(), other_.cell.data()};
   uint64_t meetings_ = 0;
   size_t allocations_ = 0;
 };
@@ -115,14 +158,15 @@ int main(int argc, char** argv) {
   namespace bench = ringrun::bench;
   void* sides = mmap(nullptr, 2 * sizeof(bench::Side), PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (argc < 5 || sides == MAP_FAILED) return 2;
+  if (argc < 6 || sides == MAP_FAILED) return 2;
   const pid_t child = fork();
   if (child < 0) return 1;
   if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
   const int side = child == 0 ? 1 : 0;
   bench::bind_to_core(side);
   bench::CopyBackend backend(static_cast<bench::Side*>(sides), side,
-                             bench::collective_named(argv[1]) == bench::Collective::kAllreduce);
-  const std::string json = bench::measure_peer(backend, {argv + 1, argv + argc});
+                             bench::collective_named(argv[2]) == bench::Collective::kAllreduce,
+                             argv[1] == std::string_view("staged"));
+  const std::string json = bench::measure_peer(backend, {argv + 2, argv + argc});
   if (side == 0) std::puts(json.c_str());
 }

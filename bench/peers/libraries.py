@@ -12,7 +12,7 @@ from tests.testbed.machine import tool
 
 LOOP_SOURCES = ("cmd/bench/pattern.cpp", "cmd/bench/timing.cpp")
 LOOP_HEADERS = ("cmd/bench/pattern.hpp", "cmd/bench/timing.hpp", "bench/peers/peer.hpp")
-FLOOR = "floor"
+FLOOR, SHARED, SHARED_FLOOR = "floor", "ringrun, shared", "floor, shared"
 
 # Lets malloc keep the MPIs' temporary buffers, which they would otherwise fault in on every call.
 KEEP_BUFFERS = "env " + " ".join(map("=".join, KEEP_PAGES.items()))
@@ -99,14 +99,15 @@ def ringrun(work: Work, shared: bool = False) -> Contender:
     )
     start = f"{launch_with_ringrun(work)} {bench} {'--shared' if shared else ''}"
     commands = (f"{start} -b {first} -e {last} -f {factor}" for first, last, factor in work.sweeps)
-    return Contender("ringrun, shared" if shared else "ringrun", tuple(commands))
+    return Contender(SHARED if shared else "ringrun", tuple(commands))
 
 
-def floor(work: Work) -> Contender:
+def floor(work: Work, shared: bool = False) -> Contender:
     """Only moves the bytes: between two cores, or between one rank on each of two hosts."""
     if work.hosts == 1:
         copy = build_peer("c++", "bench/peers/bare_copy.cpp")
-        return Contender(FLOOR, (f"{copy} {work.peer_arguments}",))
+        name, way = (SHARED_FLOOR, "direct") if shared else (FLOOR, "staged")
+        return Contender(name, (f"{copy} {way} {work.peer_arguments}",))
     launch = launch_with_ringrun(replace(work, slots=1))
     exchange = build_peer("c++", "bench/peers/socket_exchange.cpp")
     return Contender(FLOOR, (f"{launch} {exchange} node1 {work.peer_arguments}",))

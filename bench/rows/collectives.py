@@ -18,7 +18,7 @@ from pathlib import Path
 from bench.figures import Figure, Sweep
 from bench.measure import Row, cluster_of
 from bench.peers import libraries
-from bench.peers.libraries import FLOOR, Contender, Work
+from bench.peers.libraries import FLOOR, SHARED, SHARED_FLOOR, Contender, Work
 from tests.testbed import Host, Machine
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -91,13 +91,13 @@ Times = dict[Contender, dict[int, list[float]]]
 
 
 def contenders_of(case: Case) -> list[Contender]:
-    return [
-        libraries.ringrun(case.work),
-        *([libraries.ringrun(case.work, shared=True)] if case.shared_target else []),
-        *libraries.open_mpi(case.work),
-        *libraries.mpich(case.work),
-        *([libraries.floor(case.work)] if case.floor else []),
-    ]
+    work = case.work
+    found = [libraries.ringrun(work), *libraries.open_mpi(work), *libraries.mpich(work)]
+    if case.floor:
+        found.append(libraries.floor(work))
+    if case.shared_target:
+        found += [libraries.ringrun(work, shared=True), libraries.floor(work, shared=True)]
+    return found
 
 
 def output_of(machine: Machine, command: str) -> str:
@@ -173,13 +173,13 @@ def sweep(case: Case, here: Machine, rounds: int) -> Iterator[Figure]:
         sizes=sizes,
         best_peer=curve(*MPIS),
         best_untuned_peer=curve(*MPIS, tuned=False),
-        floor=curve(FLOOR) if case.floor else None,
         mean_from=case.mean_from,
     )
-    yield beside_mpi(case.title, ours=curve("ringrun"), target=case.target)
-    if case.shared_target:
-        shared = curve("ringrun, shared")
-        yield beside_mpi(f"{case.title}, shared buffers", ours=shared, target=case.shared_target)
+    floor = curve(FLOOR) if case.floor else None
+    yield beside_mpi(case.title, ours=curve("ringrun"), target=case.target, floor=floor)
+    if target := case.shared_target:
+        title = f"{case.title}, shared buffers"
+        yield beside_mpi(title, ours=curve(SHARED), target=target, floor=curve(SHARED_FLOOR))
 
 
 ROWS: dict[str, Row] = {name: partial(sweep, case) for name, case in CASES.items()}

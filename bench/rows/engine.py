@@ -18,10 +18,11 @@ def time_engine(here: Machine, tensors: int) -> dict[str, float]:
 
 
 def fusion(here: Machine, rounds: int) -> Iterator[Figure]:
-    runs = [time_engine(here, 1000) for _ in range(rounds)]
-    for way, words in WAYS.items():
-        work = f"1,000 named tensors of 4 KiB {words}, over one allreduce of their size"
-        yield Reading(work, median(run[way] / run["whole"] for run in runs), "x", 2)
+    runs = [time_engine(here, 1000) for _ in range(2 * rounds)]
+    for count, found in (1000, runs), (10_000, [time_engine(here, 10_000)]):
+        for way, words in WAYS.items():
+            work = f"{count:,} named tensors of 4 KiB {words}, over one allreduce of their size"
+            yield Reading(work, median(run[way] / run["whole"] for run in found), "x", 2)
     for interface in "C", "C++", "C, named":
         time = median(run[interface] for run in runs) / 1000
         yield Reading(f"A blocking allreduce of 8 B on 2 ranks: {interface}", time, "µs")

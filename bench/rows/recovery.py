@@ -10,6 +10,7 @@ from bench.measure import PYTHON_WORKER, Row, cluster_of, compare
 from tests.testbed import ROOT, Host, Job, Machine, NamespaceCluster, program, wait_until
 from tests.testbed.environments import python_in
 
+WORK = "From a death to the next collective"
 HOSTS = 4
 SCRIPT = ROOT / "bench/workers/recovery.py"
 RESTARTS = 100
@@ -65,30 +66,31 @@ def torchrun(cluster: NamespaceCluster) -> list[Job]:
     return [node.start(*command, env=variables) for node in cluster.nodes]
 
 
-def median_recovery(here: Machine, start: Start, rounds: int) -> float:
+def median_recovery(cluster: NamespaceCluster, start: Start, rounds: int) -> float:
     """A job that is running would slow another's recovery, so the contenders cannot take turns."""
-    with cluster_of(here, HOSTS) as cluster:
-        measure = partial(recovery, start(cluster), cluster.nodes[-1], [0.0])
-        median = compare({"job": measure}, rounds)["job"]
-        here.sandbox.end_jobs()
+    measure = partial(recovery, start(cluster), cluster.nodes[-1], [0.0])
+    median = compare({"job": measure}, rounds)["job"]
+    cluster.head.sandbox.end_jobs()
     return median
 
 
 def native(here: Machine, rounds: int) -> Iterator[Figure]:
-    for way, flags in ("elastic", ELASTIC), ("restarted", RESTARTING):
-        median = median_recovery(here, partial(ringrun, flags, [program("elastic_worker")]), rounds)
-        yield Reading(f"From a death to the next collective: C++, {way}", median, "ms", 100)
+    with cluster_of(here, HOSTS) as cluster:
+        for way, flags in ("elastic", ELASTIC), ("restarted", RESTARTING):
+            start = partial(ringrun, flags, [program("elastic_worker")])
+            median = median_recovery(cluster, start, rounds)
+            yield Reading(f"{WORK}: C++, {way}", median, "ms", 100)
 
 
 def pytorch(here: Machine, rounds: int) -> Iterator[Figure]:
     script = python_in("torch"), SCRIPT
-    elastic = median_recovery(here, partial(ringrun, ELASTIC, script), rounds)
-    restarted = median_recovery(here, partial(ringrun, RESTARTING, script), rounds)
-    peer = {"torchrun": median_recovery(here, torchrun, rounds)}
-    work = "From a death to the next collective"
-    yield Race(f"{work}, elastic", "PyTorch", "ms", elastic, peer)
-    yield Race(f"{work}, restarted", "PyTorch", "ms", restarted, peer)
-    yield Reading(f"{work}: PyTorch, elastic", elastic, "ms", 100)
+    with cluster_of(here, HOSTS) as cluster:
+        elastic = median_recovery(cluster, partial(ringrun, ELASTIC, script), rounds)
+        restarted = median_recovery(cluster, partial(ringrun, RESTARTING, script), rounds)
+        peer = {"torchrun": median_recovery(cluster, torchrun, rounds)}
+    yield Race(f"{WORK}, elastic", "PyTorch", "ms", elastic, peer)
+    yield Race(f"{WORK}, restarted", "PyTorch", "ms", restarted, peer)
+    yield Reading(f"{WORK}: PyTorch, elastic", elastic, "ms", 100)
 
 
 ROWS: dict[str, Row] = {"native": native, "pytorch": pytorch}

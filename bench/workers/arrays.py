@@ -29,7 +29,7 @@ if library == "ringrun":
     def maximum(value: float) -> float:
         return float(ringrun.allreduce(np.array(value), op=ringrun.Max))
 else:
-    from mpi4py import MPI
+    from mpi4py import MPI  # type: ignore[import-not-found]
 
     world = MPI.COMM_WORLD
     rank, size = world.rank, world.size

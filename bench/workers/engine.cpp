@@ -20,8 +20,8 @@ using ringrun::Communicator;
 using Arrays = std::vector<std::vector<float>>;
 
 constexpr size_t kElements = 1024;
-constexpr int kRounds = 15;
-constexpr int kStepsPerRound = 40;
+constexpr int kRounds = 9;
+constexpr int kStepsPerRound = 15;
 constexpr int kCallsPerStep = 1000;
 
 struct Contender {

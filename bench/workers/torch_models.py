@@ -44,10 +44,14 @@ class Recurrent(nn.Module):
         return states
 
 
+def recurrent() -> tuple[nn.Module, Tensor]:
+    return Recurrent(), torch.randint(10_000, (8, 20))
+
+
 MODELS = {
     "400 small tensors": small_tensors,
     "8 million weights": large_tensors,
     "a convolutional net": convolutional,
     "a transformer": transformer,
-    "an LSTM": lambda: (Recurrent(), torch.randint(10_000, (8, 20))),
+    "an LSTM": recurrent,
 }
