@@ -10,6 +10,7 @@ declare -A packages=(
   [cluster]="iproute2 nftables tcsh fish munge slurm-client slurmctld slurmd openmpi-bin mpich
     libmpich-dev libopenmpi-dev"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
+  [fuzz]="clang-22 libclang-rt-22-dev"
   [ci]="ccache"
 )
 
