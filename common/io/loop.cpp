@@ -17,8 +17,9 @@ Loop::Loop() : context_(std::make_unique<asio::io_context>(1)) {}
 Loop::~Loop() = default;
 
 void Loop::run() {
-  const auto keep_running = asio::make_work_guard(*context_);
+  auto keep_running = asio::make_work_guard(*context_);
   context_->run();
+  keep_running.reset();  // First, since the end of all work stops the context again.
   context_->restart();
 }
 
