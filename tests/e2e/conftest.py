@@ -17,9 +17,7 @@ import pytest
 
 from tests.testbed import LoopbackCluster, Machine, NamespaceCluster, Sandbox, namespaces_available
 from tests.testbed.slurm import slurm_installed, start_slurm
-
-# The default key exchange is post-quantum, and would take most of the suite's time.
-QUICK_LOGIN = "KexAlgorithms curve25519-sha256"
+from tests.testbed.ssh import QUICK_LOGIN
 
 
 @pytest.fixture

@@ -73,6 +73,11 @@ class _Namespaces(Machine):
         """Where the test finds the file that this host calls `path`."""
         return Path(f"/proc/{self._pid}/root{path}")
 
+    @property
+    def network(self) -> str:
+        """The name of its network namespace, as /proc/PID/ns/net gives it."""
+        return os.readlink(f"/proc/{self._pid}/ns/net")
+
     def runs(self, process: Process) -> bool:
         try:
             return Path(f"/proc/{process.pid}/ns/net").samefile(f"/proc/{self._pid}/ns/net")

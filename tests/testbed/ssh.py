@@ -7,6 +7,9 @@ from .job import MARKER
 from .machine import Machine, tool
 from .processes import Process, wait_until
 
+# The default key exchange is post-quantum, and would take most of the suite's time.
+QUICK_LOGIN = "KexAlgorithms curve25519-sha256"
+
 
 def make_key(path: Path) -> Path:
     """Writes a private key to `path`, and its public key to `path`.pub."""

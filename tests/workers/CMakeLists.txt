@@ -21,3 +21,6 @@ target_link_libraries(trace_worker PRIVATE ringrun::ringrun)
 
 add_executable(elastic_worker elastic_worker.cpp)
 target_link_libraries(elastic_worker PRIVATE ringrun::ringrun)
+
+add_executable(campaign_worker campaign_worker.cpp)
+target_link_libraries(campaign_worker PRIVATE ringrun::ringrun)

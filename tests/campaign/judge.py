@@ -1,0 +1,123 @@
+"""Holds an outcome against what docs/failures.md promises."""
+
+import re
+import signal
+from collections.abc import Iterator
+
+from .outcome import Hit, Outcome
+
+TIMED_OUT, LOST = 124, 125
+KILLED = 128 + signal.SIGKILL
+
+
+def judge(outcome: Outcome) -> list[str]:
+    """Every promise that the job has broken."""
+    charges = [*_wrong_results(outcome), *(f"left over: {each}" for each in outcome.leftovers)]
+    if outcome.status is None:
+        return [*charges, "hang: the job did not end"]
+    if any(hit.fault.is_a("launcher", "kill") for hit in outcome.hits):
+        return charges
+    if outcome.status == TIMED_OUT:
+        return [*charges, *_needless_timeout(outcome)]
+    if outcome.status == 0:
+        charges += _false_success(outcome)
+    elif _must_succeed(outcome):
+        charges.append(f"no recovery: status {outcome.status}")
+    return [*charges, *_false_causes(outcome)]
+
+
+def _wrong_results(outcome: Outcome) -> Iterator[str]:
+    victims, assured = outcome.victims, 0
+    for entry in outcome.journal:
+        if entry.event == "wrong":
+            yield f"wrong result: rank {entry.rank} at step {entry.step}"
+        elif entry.event == "commit":
+            # A victim may have been one step ahead of the others, but no more.
+            assured = max(assured, entry.step - (entry.pid in victims))
+        elif entry.event == "joined" and outcome.scenario.is_elastic and entry.step < assured:
+            yield f"lost commit: went on from {entry.step}, after {assured}"
+
+
+def _false_success(outcome: Outcome) -> Iterator[str]:
+    saved = outcome.entries("saved")
+    last = saved[-saved[-1].size :] if saved else []
+    agree = len({(entry.size, entry.step) for entry in last}) == 1
+    if not agree or sorted(entry.rank for entry in last) != list(range(last[0].size)):
+        yield "false success: not every rank has finished"
+    if not outcome.has_whole_logs:
+        yield "false success: the logs are incomplete"
+
+
+def _needless_timeout(outcome: Outcome) -> Iterator[str]:
+    """Only --idle-timeout ends a job whose frozen worker nobody waits for."""
+
+    def is_unawaited(hit: Hit) -> bool:
+        own = [entry for entry in outcome.journal if entry.pid == hit.pid]
+        is_alone = bool(own) and own[-1].size == 1
+        return is_alone or bool(outcome.entries("done"))
+
+    frozen = [hit for hit in outcome.hits if hit.fault.is_a("worker", "freeze")]
+    if not any(map(is_unawaited, frozen)):
+        yield "hang: only --idle-timeout ended the job"
+    elif "stopped by a signal" not in outcome.messages:
+        yield "false cause: the hang report does not show the frozen worker"
+
+
+def _must_succeed(outcome: Outcome) -> bool:
+    scenario = outcome.scenario
+    hits = [hit for hit in outcome.hits if not hit.fault.is_harmless]
+    if not hits:
+        return True
+    if scenario.kind == "plain" or any(hit.fault.target in ("launcher", "disk") for hit in hits):
+        return False
+    size = scenario.size_without(outcome.lost_hosts)
+    if not scenario.is_elastic:
+        has_started = outcome.entries("start", before=hits[0])
+        is_late = any(hit.fault.costs_host and outcome.entries("done", hit) for hit in hits)
+        return size == scenario.size and bool(has_started) and not is_late
+    if size < scenario.min_np or outcome.entries("done"):
+        return False
+    if not outcome.entries("joined"):
+        return bool(outcome.pids("start") - outcome.victims)
+    return bool(outcome.pids("joined", before=hits[-1]) - outcome.victims)
+
+
+def _explanation(hit: Hit) -> tuple[str, set[int]]:
+    """What a message that names this fault says, and the statuses that may go with it."""
+    fault = hit.fault
+    rank = r"(rank \d+|a new worker)" if hit.rank is None else f"rank {hit.rank}"
+    worker = f"{rank} on {fault.host}"
+    if fault.is_a("worker", "kill"):
+        return f"{worker} was killed by SIGKILL", {KILLED}
+    if fault.target == "worker":
+        return f"{worker} (stalled the job|did not (rejoin|call ringrun_init))", {1}
+    if fault.target == "launcher":
+        return "the launcher was frozen", {LOST}
+    if fault.target == "disk":
+        return "No space left on device", {LOST}
+    ways = [
+        f"(lost|cannot start on|cannot use) {fault.host}:",
+        f"{fault.host} did not (log in|answer)",
+    ]
+    if fault.target == "link":
+        ways += [f"{fault.host} cannot reach", f"cannot reach {fault.host}"]
+        return "|".join([*ways, f"on {fault.host} stalled the job"]), {LOST, 1}
+    return "|".join(ways), {LOST}
+
+
+def _false_causes(outcome: Outcome) -> Iterator[str]:
+    hits = [hit for hit in outcome.hits if not hit.fault.is_harmless]
+    explanations = [_explanation(hit) for hit in hits]
+    for cause in outcome.causes:
+        if not any(re.search(words, cause) for words, _ in explanations):
+            yield f"false cause: {cause}"
+    last_line = outcome.messages.rpartition("\n")[2]
+    if outcome.status != 0 and not any(
+        re.search(words, last_line) and outcome.status in statuses
+        for words, statuses in explanations
+    ):
+        yield f"false cause: status {outcome.status}, {last_line}"
+    if not any(hit.fault.target == "launcher" for hit in hits):
+        accused = re.findall(r"ringrun: (?:lost|cannot use|cannot start on) (\w+):", outcome.messages)
+        for host in sorted(set(accused) - outcome.lost_hosts):
+            yield f"false cause: {host} was sound, but was given up"
