@@ -17,6 +17,8 @@
 #include "launcher/agent/teardown.hpp"
 #include "launcher/agent/worker_environment.hpp"
 #include "launcher/agent/workers.hpp"
+#include "launcher/job/outcome.hpp"
+#include "launcher/output/say.hpp"
 #include "launcher/process/capture.hpp"
 #include "launcher/process/self.hpp"
 
@@ -35,7 +37,7 @@ class Agent {
         [this](std::string_view signals) {
           for (const char signal : signals) on_keeper_signal(signal);
         },
-        [this] { lose_launcher(); });
+        [this] { give_up("the agent's keeper was killed"); });
     io::Stream stream(loop_, duplicate(STDIN_FILENO), duplicate(STDOUT_FILENO));
     stream.write(formatted("{}agent {}\n", kMarker, own_path()));
     channel_.emplace(
@@ -269,11 +271,21 @@ class Agent {
     heartbeat_.start(Pulse::interval(setup_.heartbeat_timeout), [this] {
       parts_->workers.forget_old_oom_kills();
       if (!paused_) {
-        if (!pulse_.beat()) return lose_launcher();
+        if (!pulse_.beat()) {
+          return give_up(formatted(
+              "the launcher was frozen or cut off for {} (--heartbeat-timeout), so the agent gave up",
+              in_seconds(setup_.heartbeat_timeout)));
+        }
         send(Heartbeat{});
       }
       await_beat();
     });
+  }
+
+  // The launcher may yet read the reason.
+  void give_up(const std::string& reason) {
+    say(reason);
+    lose_launcher();
   }
 
   void lose_launcher() {

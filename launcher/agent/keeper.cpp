@@ -1,10 +1,14 @@
 #include "launcher/agent/keeper.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "common/error.hpp"
@@ -21,10 +25,26 @@ void become_subreaper(const char* name) {
   checked(::prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot become a subreaper");
 }
 
+// The counterpart of a parent-death signal: a keeper that somebody has stopped goes on when the
+// agent's end of the pipe closes.
+void continue_when_closed(const Fd& pipe) {
+  ::fcntl(pipe.get(), F_SETOWN, ::getpid());
+  ::fcntl(pipe.get(), F_SETSIG, SIGCONT);
+  ::fcntl(pipe.get(), F_SETFL, O_ASYNC);
+}
+
 // Returns the agent's wait status.
 int watch(pid_t agent, const sigset_t& signals, const Fd& lifeline) {
+  const Fd pending(checked(::signalfd(-1, &signals, 0), "cannot watch for signals"));
+  std::array<pollfd, 2> watched{{{pending.get(), POLLIN}, {STDIN_FILENO, POLLRDHUP}}};
+  pollfd& channel = watched[1];
   for (;;) {
-    const int signal = ::sigwaitinfo(&signals, nullptr);
+    ::poll(watched.data(), watched.size(), -1);
+    if (channel.revents != 0) channel.fd = -1;
+    // Once the launcher has let go, an agent that is stopped would keep its workers for ever.
+    if (channel.fd < 0) ::kill(agent, SIGCONT);
+    const timespec no_wait{};
+    const int signal = ::sigtimedwait(&signals, nullptr, &no_wait);
     // Not by kill(): the agent must know that the workers have not had it.
     if (std::find(kOutsideSignals.begin(), kOutsideSignals.end(), signal) !=
         kOutsideSignals.end()) {
@@ -55,13 +75,16 @@ int keep_agent() {
   become_subreaper("rr-keeper");
 
   Pipe lifeline = make_pipe();
+  continue_when_closed(lifeline.write_end);
   const pid_t agent = checked(::fork(), "cannot start the agent");
   if (agent == 0) {
     lifeline.write_end.reset();
+    ::prctl(PR_SET_PDEATHSIG, SIGCONT);
     become_subreaper("ringrun-agent");
     run_agent(std::move(lifeline.read_end));
     return 0;
   }
+  lifeline.read_end.reset();
   const int status = watch(agent, signals, lifeline.write_end);
   kill_orphans();
   if (WIFEXITED(status)) return WEXITSTATUS(status);

@@ -37,6 +37,7 @@ struct Worker {
   bool has_made_progress = false;
   // How many workers failed in a row on its host before it started.
   uint32_t strikes = 0;
+  std::optional<Clock::time_point> apply_by;  // For a newcomer, until it calls ringrun_init.
   std::optional<Clock::time_point> kill_at;
 
   bool is_active() const { return stage == Stage::kBusy || stage == Stage::kWaiting; }

@@ -93,6 +93,7 @@ void Elastic::on_application(WorkerId id) {
   Worker* worker = crew_.find(id);
   if (worker == nullptr || !worker->is_active()) return effects_.dismiss(id);
   worker->stage = Stage::kWaiting;
+  worker->apply_by.reset();
   has_applicants_ = true;
   review_soon();
 }
@@ -174,8 +175,25 @@ void Elastic::end(Worker& worker, int signal) {
   review_soon();
 }
 
+void Elastic::expel(Worker& worker, std::string_view deed) {
+  Cause cause{Cause::Kind::kRank, 1,
+              formatted("{} did not {} within {}", name_of(worker), deed, in_seconds(patience())),
+              worker.host};
+  effects_.notice(cause.message);
+  if (worker.is_member) {
+    cause.rank = worker.rank;
+    note_failure(worker, cause);
+  }
+  note_strike(worker, cause);
+  end(worker, SIGKILL);
+}
+
 void Elastic::kill_the_overdue() {
   for (Worker* worker : crew_.living()) {
+    if (worker->apply_by && worker->is_active()) {
+      review_by(*worker->apply_by);
+      if (*worker->apply_by <= effects_.now()) expel(*worker, "call ringrun_init");
+    }
     if (!worker->kill_at) continue;
     review_by(*worker->kill_at);
     if (*worker->kill_at <= effects_.now()) end(*worker, SIGKILL);

@@ -54,6 +54,8 @@ class Elastic {
   void note_failure(const Worker& worker, const Cause& cause);
   void note_strike(const Worker& worker, const Cause& cause);
   void end(Worker& worker, int signal);
+  // For a worker that has not done its `deed` in time.
+  void expel(Worker& worker, std::string_view deed);
   void kill_the_overdue();
   bool can_go_on();
   void finish();

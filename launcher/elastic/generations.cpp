@@ -104,9 +104,11 @@ void Elastic::hire() {
          place.takes_workers && load < place.slots && size < most; ++load, ++size) {
       hired.push_back(&crew_.add(place.host, pool_.machine_of(place.host)));
       hired.back()->strikes = strikes_[place.host];
+      hired.back()->apply_by = effects_.now() + patience();
     }
   }
   if (hired.empty()) return;
+  review_by(effects_.now() + patience());
 
   // Their variables tell of the job as it will be if nothing else changes.
   const Team expected = crew_.living(stays);
@@ -158,16 +160,7 @@ void Elastic::await_members(const Team& late) {
     return;
   }
   if (!has_applicants_) return give_up("no other rank has called ringrun_init", failure_);
-  for (Worker* worker : late) {
-    const Cause cause{
-        Cause::Kind::kRank, 1,
-        formatted("{} did not {} within {}", name_of(*worker), deed, in_seconds(limit)),
-        worker->host, worker->rank};
-    effects_.notice(cause.message);
-    note_failure(*worker, cause);
-    note_strike(*worker, cause);
-    end(*worker, SIGKILL);
-  }
+  for (Worker* worker : late) expel(*worker, deed);
 }
 
 // Every member that is left waits for the next generation.
@@ -212,10 +205,8 @@ void Elastic::await_slots(size_t ready) {
   const size_t expected =
       crew_.living([](const Worker& worker) { return !worker.is_leaving; }).size();
   if (expected >= fewest || !pool_.pending().empty()) {
-    if (has_waited(Wait::kSlots, patience(), lack + " to start")) {
-      give_up(formatted("{} did not call ringrun_init within {}", lack, in_seconds(patience())),
-              cause);
-    }
+    // Each login and each new worker has a deadline of its own.
+    has_waited(Wait::kSlots, 24h, lack + " to start");
   } else if (last_strike_) {
     give_up("workers keep failing with no new commit, and too few are left for --min-np",
             last_strike_);

@@ -9,6 +9,17 @@ from .outcome import Hit, Outcome
 TIMED_OUT, LOST = 124, 125
 KILLED = 128 + signal.SIGKILL
 
+_LOSSES = {
+    ("agent", "kill"): "the agent was killed by SIGKILL",
+    ("keeper", "kill"): "the agent's keeper was killed",
+    ("ssh", "kill"): "ssh was killed by SIGKILL",
+    ("ssh master", "kill"): "ssh exited with status 255",
+    ("agent", "freeze"): "no heartbeat",
+    ("ssh", "freeze"): "no heartbeat",
+    ("ssh master", "freeze"): "no heartbeat",
+    ("link", "kill"): "no heartbeat",
+}
+
 
 def judge(outcome: Outcome) -> list[str]:
     """Every promise that the job has broken."""
@@ -82,7 +93,7 @@ def _must_succeed(outcome: Outcome) -> bool:
     return bool(outcome.pids("joined", before=hits[-1]) - outcome.victims)
 
 
-def _explanation(hit: Hit) -> tuple[str, set[int]]:
+def _explanation(outcome: Outcome, hit: Hit) -> tuple[str, set[int]]:
     """What a message that names this fault says, and the statuses that may go with it."""
     fault = hit.fault
     rank = r"(rank \d+|a new worker)" if hit.rank is None else f"rank {hit.rank}"
@@ -95,19 +106,19 @@ def _explanation(hit: Hit) -> tuple[str, set[int]]:
         return "the launcher was frozen", {LOST}
     if fault.target == "disk":
         return "No space left on device", {LOST}
-    ways = [
-        f"(lost|cannot start on|cannot use) {fault.host}:",
-        f"{fault.host} did not (log in|answer)",
-    ]
-    if fault.target == "link":
-        ways += [f"{fault.host} cannot reach", f"cannot reach {fault.host}"]
-        return "|".join([*ways, f"on {fault.host} stalled the job"]), {LOST, 1}
-    return "|".join(ways), {LOST}
+    words = f"lost {fault.host}: {_LOSSES[fault.target, fault.action]}"
+    if not any(entry.host == fault.host for entry in outcome.entries("start", before=hit)):
+        # How a login breaks depends on how far it has come.
+        words = f"(lost|cannot start on|cannot use) {fault.host}:|{fault.host} did not (log in|answer)"
+    if fault.target != "link":
+        return words, {LOST}
+    stalled = f"on {fault.host} (stalled the job|did not rejoin)"
+    return f"{words}|{fault.host} cannot reach|cannot reach {fault.host}|{stalled}", {LOST, 1}
 
 
 def _false_causes(outcome: Outcome) -> Iterator[str]:
     hits = [hit for hit in outcome.hits if not hit.fault.is_harmless]
-    explanations = [_explanation(hit) for hit in hits]
+    explanations = [_explanation(outcome, hit) for hit in hits]
     for cause in outcome.causes:
         if not any(re.search(words, cause) for words, _ in explanations):
             yield f"false cause: {cause}"

@@ -23,10 +23,10 @@ RUN_ON = 0.3  # From the last fault until the workers may end.
 
 def flags_of(scenario: Scenario) -> str:
     hosts = ",".join(f"{name}:{scenario.slots}" for name in scenario.hosts + scenario.spares)
-    sizes = f"--min-np {scenario.min_np} --max-np {scenario.size} --elastic-timeout 1"
+    sizes = f"--min-np {scenario.min_np} --max-np {scenario.size} --elastic-timeout 3"
     flags = [
         f"-np {scenario.size} --summary-json summary.json",
-        f"--heartbeat-timeout {HEARTBEAT} --grace-period 0.5 --start-timeout 6",
+        f"--heartbeat-timeout {HEARTBEAT} --grace-period 0.5 --start-timeout 5",
         {
             "plain": f"-H {hosts}",
             "restarts": f"-H {hosts} --max-restarts 3",
