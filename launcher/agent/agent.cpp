@@ -272,9 +272,10 @@ class Agent {
       parts_->workers.forget_old_oom_kills();
       if (!paused_) {
         if (!pulse_.beat()) {
-          return give_up(formatted(
-              "the launcher was frozen or cut off for {} (--heartbeat-timeout), so the agent gave up",
-              in_seconds(setup_.heartbeat_timeout)));
+          return give_up(
+              formatted("the launcher was frozen or cut off for {} (--heartbeat-timeout), so the "
+                        "agent gave up",
+                        in_seconds(setup_.heartbeat_timeout)));
         }
         send(Heartbeat{});
       }

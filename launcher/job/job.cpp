@@ -64,9 +64,11 @@ void Job::attempt(const std::function<void()>& step) {
 
 void Job::on_closed(HostIndex host, const std::string& reason) {
   const Link link = hosts_[host].link;
-  const std::vector<std::string> evidence = effects_.login_messages(host);
-  close(host);
-  if (link == Link::kFinished || hosts_[host].is_let_go) return;
+  if (link == Link::kFinished || hosts_[host].is_let_go) return close(host);
+  std::vector<std::string> evidence = effects_.login_messages(host);
+  std::erase(evidence, "ringrun: " + reason);
+  // Not close(): with the last host, that would settle on a rank that failed for want of this one.
+  disconnect(host);
   const bool was_up = link == Link::kConnected;
   const std::string message =
       formatted("{} {}: {}", was_up ? "lost" : "cannot start on", plan_.hosts[host].name, reason);
@@ -75,6 +77,7 @@ void Job::on_closed(HostIndex host, const std::string& reason) {
                  .message = message,
                  .host = host,
                  .evidence = evidence});
+  conclude_if_over();
 }
 
 void Job::on_signal(int signal) {

@@ -106,6 +106,7 @@ class Job final : private Fleet {
   void end_from_outside(int signal, std::optional<HostIndex> receiver);
   bool settle(Cause cause);
   void stop(Stop order);
+  void disconnect(HostIndex host);
   void close(HostIndex host);
   void broadcast(const ToAgent& message);
   // The same, and logins that are still under way are cut.

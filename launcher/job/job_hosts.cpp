@@ -54,10 +54,14 @@ void Job::broadcast_last(const ToAgent& message) {
   conclude_if_over();
 }
 
-void Job::close(HostIndex host) {
+void Job::disconnect(HostIndex host) {
   if (std::exchange(hosts_[host].link, Link::kClosed) == Link::kClosed) return;
   effects_.disconnect(host);
   --open_hosts_;
+}
+
+void Job::close(HostIndex host) {
+  disconnect(host);
   conclude_if_over();
 }
 

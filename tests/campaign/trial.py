@@ -132,7 +132,7 @@ class Trial:
         ranks = [word[5:] for word in process.words("environ") if word.startswith("RANK=")]
         if not self._injector.strike(fault, process):
             return False
-        if fault.target != "launcher" and not self._job.running:
+        if self._job.popen.poll() == 0:  # It may have been over by then.
             return False
         has_moved = self._scenario.is_elastic and self._outcome.hits
         rank = int(ranks[0]) if ranks and not has_moved else None
