@@ -13,10 +13,23 @@ using Standing = RankView::Standing;
 
 constexpr unsigned kOpeningPings = 8;
 constexpr auto kPingInterval = std::chrono::seconds(1);
+// Ranks measure their waits in steps of this length.
+constexpr auto kWaitResolution = std::chrono::milliseconds(500);
 
 // How much of each rank's events may wait for the disk.
 uint32_t window_for(size_t ranks) {
   return std::clamp<uint32_t>((256 << 20) / std::max<size_t>(ranks, 1), 256 << 10, 8 << 20);
+}
+
+std::chrono::milliseconds longest_wait(const std::vector<RankView>& views) {
+  std::chrono::milliseconds longest{};
+  for (const RankView& view : views) {
+    if (!view.state) continue;
+    for (const SetState& set : view.state->sets) {
+      for (const Wait& wait : set.oldest) longest = std::max(longest, wait.waited);
+    }
+  }
+  return longest;
 }
 
 }  // namespace
@@ -194,16 +207,20 @@ void Collector::inquire(io::Callback on_said) {
   if (settings_.look_at_processes) settings_.look_at_processes();
 }
 
+bool Collector::is_new_stall(const std::vector<RankView>& views) {
+  const Stall last = std::exchange(
+      stall_, {describe_hang(views, Durations::kLeftOut), longest_wait(views), Clock::now()});
+  // One that lasts has grown longer, or began before it was last seen.
+  const bool is_another = stall_.waited <= last.waited + kWaitResolution &&
+                          stall_.seen_at - stall_.waited > last.seen_at;
+  return is_another || stall_.description != last.description;
+}
+
 void Collector::conclude_inquiry(const std::vector<RankView>& views) {
   inquiry_.reset();
   const std::string occasion = std::exchange(occasion_, {});
   // A stall is reported again every minute, and its stacks need not be.
-  bool is_news = true;
-  if (occasion.empty()) {
-    const std::string stall = describe_hang(views, Durations::kLeftOut);
-    is_news = std::exchange(last_stall_, stall) != stall;
-  }
-  if (is_news) {
+  if (!occasion.empty() || is_new_stall(views)) {
     say(formatted("hang report on {}{}", occasion.empty() ? "a stall" : occasion,
                   describe_hang(views, Durations::kShown)));
   }

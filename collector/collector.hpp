@@ -55,6 +55,11 @@ class Collector final : private Director::Host {
     io::Callback summon;  // While it has joined.
     LinkId link = 0;
   };
+  struct Stall {
+    std::string description;
+    std::chrono::milliseconds waited{};
+    Clock::time_point seen_at;
+  };
   struct Link {
     std::optional<io::Channel<FromRank, ToRank>> channel;
     unsigned pongs = 0;
@@ -86,6 +91,7 @@ class Collector final : private Director::Host {
   void drop(LinkId id);
   void follow_clocks();
   void inquire(io::Callback on_said);
+  bool is_new_stall(const std::vector<RankView>& views);
   void conclude_inquiry(const std::vector<RankView>& views);
 
   io::Loop& loop_;
@@ -104,7 +110,7 @@ class Collector final : private Director::Host {
   uint32_t inquiries_ = 0;
   std::string occasion_;  // Empty for a stall.
   std::vector<io::Callback> awaiting_report_;
-  std::string last_stall_;
+  Stall stall_;  // The latest.
 };
 
 // Replaces the file with a timeline of nothing. Throws Error.

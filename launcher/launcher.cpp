@@ -113,6 +113,10 @@ class Launcher final : public Effects {
     if (server_) server_->registry().abort(reason);
   }
   bool report_hang(const std::string& occasion) override {
+    if (plan_.runs_mpirun) {
+      notice(formatted("no hang report on {}: under --mpi, only mpirun sees the ranks", occasion));
+      return false;
+    }
     collector_.report_hang(occasion, [this] {
       job_.on_hang_reported();
       after_event();

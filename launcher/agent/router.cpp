@@ -57,15 +57,19 @@ Survey Router::survey() {
 
 std::vector<uint16_t> Router::reserve_worker_ports(uint32_t count) {
   std::vector<uint16_t> ports(count);
-  for (uint16_t& port : ports) port = reserve();
+  try {
+    for (uint16_t& port : ports) port = reserve();
+  } catch (const Error&) {
+    if (setup_.ports.first == 0) throw;
+    throw Error(
+        "--port-range {} has too few ports free for --tf-config, which needs {} more on this host, "
+        "one for each rank",
+        to_string(setup_.ports), count);
+  }
   return ports;
 }
 
 uint16_t Router::reserve() {
-  if (unreserved_.last < unreserved_.first) {
-    throw Error("--port-range {} has too few ports for --tf-config, which needs one for each rank",
-                to_string(setup_.ports));
-  }
   const uint16_t port =
       local_endpoint(reserved_.emplace_back(reserve_port(unreserved_)).get()).port;
   // A full range would yield the same port again.

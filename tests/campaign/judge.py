@@ -109,7 +109,9 @@ def _explanation(outcome: Outcome, hit: Hit) -> tuple[str, set[int]]:
     words = f"lost {fault.host}: {_LOSSES[fault.target, fault.action]}"
     if not any(entry.host == fault.host for entry in outcome.entries("start", before=hit)):
         # How a login breaks depends on how far it has come.
-        words = f"(lost|cannot start on|cannot use) {fault.host}:|{fault.host} did not (log in|answer)"
+        words = (
+            f"(lost|cannot start on|cannot use) {fault.host}:|{fault.host} did not (log in|answer)"
+        )
     if fault.target != "link":
         return words, {LOST}
     stalled = f"on {fault.host} (stalled the job|did not rejoin)"
@@ -129,6 +131,8 @@ def _false_causes(outcome: Outcome) -> Iterator[str]:
     ):
         yield f"false cause: status {outcome.status}, {last_line}"
     if not any(hit.fault.target == "launcher" for hit in hits):
-        accused = re.findall(r"ringrun: (?:lost|cannot use|cannot start on) (\w+):", outcome.messages)
+        accused = re.findall(
+            r"ringrun: (?:lost|cannot use|cannot start on) (\w+):", outcome.messages
+        )
         for host in sorted(set(accused) - outcome.lost_hosts):
             yield f"false cause: {host} was sound, but was given up"

@@ -208,6 +208,20 @@ def test_the_state_moves_when_every_host_is_exchanged(cluster):
     finish(cluster.head, job, 1)
 
 
+def test_every_host_may_be_exchanged_before_the_first_commit(cluster):
+    list_hosts(cluster.head, "node1:2\n")
+    hold = "[ $(hostname) = node2 ] || { echo up; until [ -e ready ]; do sleep 0.01; done; }"
+    job = cluster.head.launch(f"-np 2 --max-np 2 {DISCOVER} --verbose", *late_workers(hold, 0))
+    job.wait_for(">:up", 2)
+    list_hosts(cluster.head, "node2:2\n")
+    job.wait_for("node2 takes data")
+    cluster.head.write("ready", "")
+    assert [rank["step"] for rank in generation(job, 2)] == [0, 0]
+    wait_until(lambda: not agents(job, cluster["node1"]), "node1 keeps its agent")
+    assert workers_on(job, cluster["node2"]) == 2
+    finish(cluster.head, job, 2)
+
+
 def test_lost_hosts_are_replaced_from_the_list_until_too_few_are_left(make_cluster):
     cluster = make_cluster(4)
     cluster["node3"].sshds[22].stop()

@@ -62,8 +62,10 @@ def test_jobs_that_start_at_once_get_ports_of_their_own(cluster, flags):
 
 
 def test_tf_config_says_when_the_ports_run_out(cluster):
-    result = cluster.head.ringrun("-np 4 --tf-config --port-range 40000-40002", *python(""))
-    assert_mentions(result.check(COULD_NOT_START).stderr, "too few ports")
+    for ranks in "-np 4", "-H node1:4,node2:4":
+        result = cluster.head.ringrun(f"{ranks} --tf-config --port-range 40000-40002", *python(""))
+        said = result.check(COULD_NOT_START).stderr
+        assert_mentions(said, "40000-40002 has too few ports", "--tf-config, which needs 4")
 
 
 def assert_trained_together(output):

@@ -128,3 +128,16 @@ def test_only_the_jobs_own_user_on_its_own_host_is_served(cluster):
     assert call(node, "127.0.0.1", put, user=65534, read=False) == ""
     assert call(node, "127.0.0.1", get) == "404"
     assert call(node, "127.0.0.1", put) == "200"
+
+
+def test_each_attempt_has_a_store_of_its_own(spread):
+    code = f"""{CLIENT}
+        attempt = int(env["RINGRUN_RESTART_COUNT"])
+        ask("PUT", f"/attempt{{attempt}}/{{rank}}", b"here")
+        meet("global")
+        print(*(ask("GET", f"/attempt{{each}}/{{1 - rank}}")[0] for each in range(2)))
+        meet("printed")
+        sys.exit(rank == 1 and attempt == 0)
+    """
+    result = spread(2, "--gloo --max-restarts 1", *python(code)).wait().check()
+    assert result.answers == ["200 404\n404 200"] * 2

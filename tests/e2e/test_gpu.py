@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from tests.testbed import BUILD
-from tests.testbed.environments import suite
+from tests.testbed import BUILD, ROOT
+from tests.testbed.environments import WITH_PACKAGE, python_in, suite
 
 STAND_INS = BUILD / "tests" / "fake-gpu"
 BENCH = ("ringrun-bench", "--device", "cuda", "-b", "8", "-e", "512K", "-f", "256")
@@ -65,3 +65,11 @@ def test_a_rank_killed_among_gpu_collectives_ends_the_job(local):
     os.kill(job.workers(2)[0].pid, signal.SIGKILL)
     assert "rank 2" in job.wait().check(128 + signal.SIGKILL).messages
     job.wait_until_gone()
+
+
+def test_each_generation_of_an_elastic_job_has_an_nccl_communicator_of_its_own(local):
+    """The stand-in ends a rank that uses an ID twice, or a communicator after its abort."""
+    command = *with_gpus(3), python_in("numpy"), ROOT / "tests/python/elastic_gpu.py"
+    result = local.ringrun("-np 3 --min-np 3", *command, env=WITH_PACKAGE).check()
+    sums = " ".join(str(3 * step + 3) for step in range(9))
+    assert result.answers == [f"worker {number} {sums}" for number in (2, 3, 4)]

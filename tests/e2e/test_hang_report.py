@@ -107,6 +107,15 @@ def test_a_lasting_stall_is_reported_once_and_before_the_shutdown(local):
     assert report[0] == "ranks 0-1 have waited N s in allreduce 'w'; rank 2 has not arrived"
 
 
+def test_a_later_stall_has_a_report_of_its_own_however_like_the_first(local):
+    script = "1@await:first barrier 1@await:second barrier"
+    job = local.launch("-np 2 --stall-check-warning-time-seconds 1", *worker(script))
+    for count, name in enumerate(["first", "second"], 1):
+        job.wait_for(TITLE, count)
+        local.write(name, "")
+    job.wait().check()
+
+
 def test_under_another_launcher_rank_0_reports_a_stall(local):
     command = [*installed(OPEN_MPI), "-np", 2, *worker(f"0@{FOREVER} barrier")]
     job = local.start(*command, env={"HOROVOD_STALL_CHECK_TIME_SECONDS": 1})

@@ -243,7 +243,7 @@ def test_a_job_under_mpirun_ends_as_any_other(local, built):
     assert json.loads((local.directory / "out").read_text())["status"] == 7
     timed, killed = (local.launch(f"--mpi -np 2 {flags}", *IDLE) for flags in ("--timeout 1", ""))
     killed.wait_for("up", 2).signal(signal.SIGKILL)
-    timed.wait().check(TIMED_OUT)
+    assert "no hang report on --timeout: under --mpi" in timed.wait().check(TIMED_OUT).messages
     for job in timed, killed:
         job.wait_until_gone()
 

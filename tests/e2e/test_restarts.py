@@ -4,7 +4,17 @@ import json
 import signal
 
 import pytest
-from workers import BOTH, LOST_HOST, NEVER, agents, allreduce, assert_mentions, last_words, sh
+from workers import (
+    BOTH,
+    LOST_HOST,
+    NEVER,
+    agents,
+    allreduce,
+    assert_mentions,
+    last_words,
+    python,
+    sh,
+)
 
 from tests.testbed import program
 
@@ -131,3 +141,25 @@ def test_each_attempt_has_a_pmi_store_of_its_own(local):
     result = local.ringrun("-np 2 --max-restarts 1", "bash", "-c", script).check()
     assert result.stdout.count("yes") >= 1
     assert [lines[-1] for lines in result.by_rank().values()] == ["no", "no"]
+
+
+def test_tf_config_follows_a_spare_host_and_has_ports_that_work(make_cluster):
+    cluster = make_cluster(3)
+    code = f"""
+        import json, socket
+        config = json.loads(os.environ["TF_CONFIG"])
+        workers = [each.split(":") for each in config["cluster"]["worker"]]
+        own = config["task"]["index"]
+        server = socket.create_server(("", int(workers[own][1])))
+        while (peer := socket.socket()).connect_ex((workers[1 - own][0], int(workers[1 - own][1]))):
+            time.sleep(0.01)
+        caller = server.accept()
+        print(own, "met", *(address for address, _ in workers))
+        time.sleep({NEVER} * (os.environ["RINGRUN_RESTART_COUNT"] == "0"))"""
+    flags = f"-np 2 -H {cluster.host_list()} --tf-config --max-restarts 1"
+    job = cluster.head.launch(flags, *python(code)).wait_for("met", 2)
+    agents(job, cluster["node1"])[0].signal()
+    first, second, spare = (node.address for node in cluster.nodes)
+    assert job.wait().check().answers == [
+        f"{rank} met {first} {second}\n{rank} met {spare} {second}" for rank in range(2)
+    ]

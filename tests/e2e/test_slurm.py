@@ -4,6 +4,9 @@ import json
 import signal
 
 import pytest
+from test_elastic import WORKER, finish, generation, pids
+from test_restarts import failing_until
+from workers import agents
 
 from tests.testbed import wait_until
 from tests.testbed.job import marked
@@ -155,3 +158,22 @@ def test_a_killed_launcher_leaves_nothing_in_the_allocation(head):
     head.sh("kill -9 $(cat pid)")
     wait_until(lambda: not job.workers(), lambda: f"left over: {job.workers()}")
     wait_until(lambda: not head.sh("squeue --noheader --steps"), "a step is left")
+
+
+def test_restarts_and_elastic_jobs_recover_within_an_allocation(make_cluster):
+    cluster = make_cluster(3, slurm=True)
+    for node in cluster.nodes:
+        node.sshds[22].stop()
+    head, launcher = cluster.head, ["salloc", "-N3", "--ntasks-per-node=1", "ringrun", "-np", 2]
+    result = head.run(*launcher, "--max-restarts=2", *failing_until(2)).check()
+    assert result.answers == ["0 0 of 2\n1 1 of 2\n2 2 of 2"] * 2
+
+    job = head.start(*launcher, "--max-np=2", "--min-np=2", WORKER)
+    first = generation(job, 2)
+    job.workers(1)[0].signal()
+    second = generation(job, 2, first)
+    agents(job, cluster["node2"])[-1].signal()
+    third = generation(job, 2, second)
+    assert pids(third)[0] == pids(first)[0]
+    assert any(map(cluster["node3"].runs, job.workers()))
+    assert "lost node2: the agent was killed" in finish(head, job, 2).messages

@@ -173,6 +173,30 @@ TEST_CASE("a failure after a scheduler's warning is neither retried nor replaced
   CHECK_THAT(cluster.report(), ContainsSubstring("terminated from outside by SIGUSR1"));
 }
 
+TEST_CASE("a lost host is the cause even if it is the last to close") {
+  Cluster cluster(2, 1, {});
+  cluster.sim.job.on_blame(1);
+  cluster.crash(0);
+  cluster.sim.job.on_message(0, Finished{});
+  cluster.sim.job.on_closed(0, "ssh exited with status 0");
+  cluster.lose(1);
+  CHECK_THAT(cluster.report(), ContainsSubstring("ringrun: lost h1: ssh exited with status 255"));
+}
+
+TEST_CASE("a newcomer that never calls ringrun_init makes way for another") {
+  Cluster cluster(2, 1, {.min_ranks = GENERATE(1U, 2U)});
+  cluster.apply_all();
+  cluster.commit(1);
+  cluster.crash(1);
+  cluster.apply_all();
+  cluster.settle(629s);
+  CHECK(cluster.alive.contains(2));
+  cluster.settle(1s);
+  CHECK(!cluster.alive.contains(2));
+  cluster.apply_all();
+  CHECK(cluster.members() == Ids{0, 3});
+}
+
 TEST_CASE("survivors come first, machine by machine, and a newcomer gets the free local rank") {
   Cluster cluster(2, 2, {.min_ranks = 4});
   cluster.apply_all();
