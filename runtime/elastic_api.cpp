@@ -38,6 +38,14 @@ Job& own_job(ringrun_comm* comm) {
   return job;
 }
 
+ringrun_comm* join(const std::optional<rendezvous::Ticket>& ticket,
+                   const engine::Settings& settings) {
+  const Uninterruptible throughout;
+  auto joined = std::make_unique<ringrun_comm>(ticket, settings);
+  joined->communicator.job()->tracer().start_configured_timeline();
+  return joined.release();
+}
+
 void rejoin(ringrun_comm** world) {
   if (world == nullptr) throw InvalidArgument("ringrun_rejoin needs a pointer to the communicator");
   if (!own_job(*world).is_elastic()) {
@@ -56,18 +64,21 @@ void rejoin(ringrun_comm** world) {
 
 ringrun_comm* enter_job(std::optional<rendezvous::Ticket> ticket,
                         const engine::Settings& settings) {
-  if (ticket && ticket->worker) {
+  if (!ticket || !ticket->worker) return join(ticket, settings);
+  for (;;) {
     try {
       ticket = rendezvous::await_admission(*ticket, held_commit.get());
     } catch (const Interrupted&) {
       throw rendezvous::Aborted("the wait for the job's next generation was interrupted");
     }
     if (!ticket) return nullptr;
+    try {
+      return join(ticket, settings);
+    } catch (const rendezvous::Aborted&) {
+      // The generation has failed already, and the program has no communicator to rejoin with.
+      continue;
+    }
   }
-  const Uninterruptible from_here;
-  auto joined = std::make_unique<ringrun_comm>(ticket, settings);
-  joined->communicator.job()->tracer().start_configured_timeline();
-  return joined.release();
 }
 
 }  // namespace ringrun::runtime
