@@ -9,15 +9,6 @@ namespace {
 // or never.
 constexpr Duration kWaitForOtherHalf{1000};
 
-// The last words of the agent or its keeper say more than the carrier's status.
-std::string explain_end(const CarrierProcess& process) {
-  constexpr std::string_view kOwn = "ringrun: ";
-  for (const std::string& line : process.messages()) {
-    if (line.starts_with(kOwn)) return line.substr(kOwn.size());
-  }
-  return process.describe_end();
-}
-
 }  // namespace
 
 AgentLink::AgentLink(const LoginContext& context, const PlannedHost& host, std::string agent_hint,
@@ -78,7 +69,8 @@ void AgentLink::open_channel(io::Stream stream, const std::string& agent_path) {
 void AgentLink::on_half_closed() {
   const bool is_closed = !process_ || (!channel_ && process_->has_exited());
   timer_.start(is_closed ? Duration(0) : kWaitForOtherHalf, [this] {
-    const std::string ending = process_ ? explain_end(*process_) : "its launcher has ended";
+    const std::string ending = process_ ? process_->last_words().value_or(process_->describe_end())
+                                        : "its launcher has ended";
     std::exchange(callbacks_.on_closed, nullptr)(fault_.empty() ? ending : std::string(fault_));
   });
 }

@@ -39,4 +39,12 @@ std::string CarrierProcess::describe_end() const {
                       : "its agent closed the connection";
 }
 
+std::optional<std::string> CarrierProcess::last_words() const {
+  constexpr std::string_view kOwn = "ringrun: ";
+  for (const std::string& line : messages()) {
+    if (line.starts_with(kOwn)) return line.substr(kOwn.size());
+  }
+  return std::nullopt;
+}
+
 }  // namespace ringrun::launcher

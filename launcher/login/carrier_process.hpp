@@ -28,6 +28,8 @@ class CarrierProcess {
   bool has_exited() const { return termination_.has_value(); }
   // "ssh exited with status 255".
   std::string describe_end() const;
+  // Why the agent has ended, if it or its keeper has said so.
+  std::optional<std::string> last_words() const;
   std::vector<std::string> messages() const { return messages_.lines(); }
 
   // Lets it outlive this object, and end by itself when it sees that its stdin has closed.

@@ -133,7 +133,8 @@ class Relay {
     if (!process_ || process_->messages().empty()) {
       return "lost node 0, which has ended or is cut off. Its output tells more";
     }
-    return formatted("{}: {}", process_->describe_end(), process_->messages().back());
+    return "this node has lost the job: " +
+           process_->last_words().value_or(process_->describe_end());
   }
 
   const Membership& member_;

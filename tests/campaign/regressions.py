@@ -31,4 +31,14 @@ REGRESSIONS = [
     ),
     # The lost host was the last to close, and a rank that had failed for want of it got the blame.
     Scenario(87, "plain", TWO, 1, (Fault("agent", "kill", "node2", "start", 0.009),)),
+    # A failure while the others were inside ringrun_init ended them too.
+    Scenario(
+        10938,
+        "discovery",
+        TWO,
+        2,
+        (Fault("keeper", "kill", "node1", "login", 0.012),),
+        spares=("node3",),
+        min_np=4,
+    ),
 ]

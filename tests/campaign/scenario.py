@@ -44,7 +44,7 @@ _SPREAD: dict[Moment, float] = {
     "training": 0.2,
     "finish": 0.08,
     "at once": 0.1,
-    "recovery": 0.6,
+    "recovery": 0.4,
 }
 
 
@@ -105,7 +105,7 @@ def _draw_fault(dice: random.Random, hosts: list[str], moments: dict[Moment, int
     if target in ("ssh", "ssh master", "link"):
         hosts = [host for host in hosts if host != "head"]
     # Most happens soon after a moment.
-    delay = round(_SPREAD[moment] * dice.random() ** 2, 3)
+    delay = round(_SPREAD[moment] * dice.random() ** 3, 3)
     return Fault(target, action, dice.choice(hosts), moment, delay, dice.randrange(2))
 
 

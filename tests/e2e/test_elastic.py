@@ -181,6 +181,22 @@ def test_a_signal_reaches_workers_that_wait_for_slots(local):
     job.wait_until_gone()
 
 
+def test_a_survivor_outlives_a_generation_that_fails_before_it_has_joined(cluster):
+    command = late_workers("echo up; until [ -e ready ]; do sleep 0.01; done", 2)
+    job = cluster.head.launch("-H node1,node2 --min-np 2", *command)
+    first = generation(job, 2)
+    (survivor,) = job.workers(0)
+    job.workers(1)[0].signal()
+    job.wait_for("up")
+    survivor.signal(signal.SIGSTOP)
+    cluster.head.write("ready", "")
+    job.wait_for("generation 1").workers(1)[0].signal()
+    job.wait_for("SIGKILL", 2)
+    survivor.signal(signal.SIGCONT)
+    assert pids(generation(job, 2, first))[0] == pids(first)[0]
+    finish(cluster.head, job, 2)
+
+
 def test_one_host_leaves_and_then_another_joins(make_cluster):
     cluster = make_cluster(3)
     list_hosts(cluster.head, "node1\nnode2\n")

@@ -61,6 +61,20 @@ if step == 5 and rr.rank() == 1:
     finish(local, job)
 
 
+def test_a_rank_that_was_in_join_catches_up_with_the_commit_number(local):
+    # Rank 1 misses three commits. After rank 0's death, it is the only one to hold the state.
+    uneven = """
+if step == 2:
+    for _ in range(3 * (rr.rank() == 0)): state.commit()
+    rr.join()
+if step == 4 and rr.rank() == 0 and once("crashed"): os.kill(os.getpid(), 9)
+if step in (3, 5): print("commits ahead of steps:", state.commit_number - (step - 1))
+"""
+    job = count(local, "-np 2 --min-np 2", uneven).wait_for("commits ahead", 4)
+    assert set(re.findall(r"steps: (.*)", job.so_far().stdout)) == {"3"}
+    assert set(finish(local, job)) == {2}
+
+
 def test_a_host_leaves_and_another_joins(make_cluster):
     head = make_cluster(3).head
     job = count(head, "-np 3 --min-np 2 " + discovery(head, "node1:2\nnode2:1"))
