@@ -19,6 +19,8 @@ Clock::time_point Job::next_alarm() const {
 void Job::on_time() {
   const auto now = effects_.now();
   if (elastic_ && !is_over() && elastic_->review_due() <= now) {
+    // The wait may end here, and was no idleness.
+    if (!elastic_->awaited().empty()) last_output_ = now;
     attempt([this] { elastic_->review(); });
   }
   const auto is_due = [now](const auto& entry) { return entry.second <= now; };

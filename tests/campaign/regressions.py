@@ -41,4 +41,17 @@ REGRESSIONS = [
         spares=("node3",),
         min_np=4,
     ),
+    # The wait for hosts counted as idleness.
+    Scenario(
+        11359,
+        "elastic",
+        ("node1", "node2", "head"),
+        2,
+        (
+            Fault("link", "kill", "node1", "probe", 0.001),
+            Fault("worker", "freeze", "head", "recovery", 0.001, 1),
+        ),
+        spares=("node3",),
+        ends_stalls=True,
+    ),
 ]

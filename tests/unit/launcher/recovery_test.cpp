@@ -197,6 +197,21 @@ TEST_CASE("a newcomer that never calls ringrun_init makes way for another") {
   CHECK(cluster.members() == Ids{0, 3});
 }
 
+TEST_CASE("the wait for a replacement does not count towards --idle-timeout") {
+  Options options{.min_ranks = 2};
+  options.idle_timeout = 10s;
+  Cluster cluster(2, 1, options);
+  cluster.apply_all();
+  cluster.crash(1);
+  cluster.apply_all();
+  cluster.settle(9s);
+  cluster.apply_all();
+  cluster.settle(9s);
+  CHECK(!cluster.sim.job.outcome().cause);
+  cluster.settle(2s);
+  CHECK_THAT(cluster.report(), ContainsSubstring("--idle-timeout"));
+}
+
 TEST_CASE("survivors come first, machine by machine, and a newcomer gets the free local rank") {
   Cluster cluster(2, 2, {.min_ranks = 4});
   cluster.apply_all();
