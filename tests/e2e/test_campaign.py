@@ -1,4 +1,4 @@
-"""A short fault campaign, the jobs that have found faults before, and proof that its judge can fail."""
+"""A short fault campaign, the jobs that have failed before, and the tests of its judge."""
 
 from dataclasses import replace
 

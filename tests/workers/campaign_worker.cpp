@@ -26,10 +26,10 @@ constexpr int64_t kBatchSize = 12;
 using State = std::array<int64_t, 2>;  // The step, and the sum of all samples so far.
 
 void note(const char* event, const ringrun::Communicator* world = nullptr, int64_t step = 0) {
-  static const int kJournal = ::open("journal", O_WRONLY | O_APPEND | O_CLOEXEC);
+  static const int journal = ::open("journal", O_WRONLY | O_APPEND | O_CLOEXEC);
   std::array<char, 64> host{};
   ::gethostname(host.data(), host.size() - 1);
-  ::dprintf(kJournal, "%s %d %s %d %d %jd\n", event, ::getpid(), host.data(),
+  ::dprintf(journal, "%s %d %s %d %d %jd\n", event, ::getpid(), host.data(),
             world != nullptr ? world->rank() : 0, world != nullptr ? world->size() : 0,
             intmax_t{step});
 }
