@@ -7,6 +7,7 @@ channels:
 dependencies:
   - gxx=14 # The newest that CUDA 12 accepts.
   - sysroot_linux-64=2.28 # The oldest C library on which the programs then run.
+  - binutils
   - cmake>=3.22
   - ninja
   - pkg-config

@@ -63,7 +63,7 @@ std::optional<int> device_holding(const void* address) {
 Device::Device(int ordinal) : ordinal_(ordinal) {
   check(driver().cuDeviceGet(&handle_, ordinal), "find the GPU");
   CUuuid uuid{};
-  check(driver().cuDeviceGetUuid(&uuid, handle_), "identify the GPU");
+  check(driver().cuDeviceGetUuid_v2(&uuid, handle_), "identify the GPU");
   uuid_ = std::bit_cast<Uuid>(uuid);
   check(driver().cuDevicePrimaryCtxRetain(&context_, handle_), "open the GPU");
 }

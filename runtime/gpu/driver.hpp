@@ -16,7 +16,8 @@ struct Driver {
   RINGRUN_IMPORT(cuGetErrorString);
   RINGRUN_IMPORT(cuDeviceGet);
   RINGRUN_IMPORT(cuDeviceGetCount);
-  RINGRUN_IMPORT(cuDeviceGetUuid);
+  // Only this version tells MIG instances apart, and CUDA 12 does not choose it by itself.
+  RINGRUN_IMPORT(cuDeviceGetUuid_v2);
   RINGRUN_IMPORT(cuDevicePrimaryCtxRetain);
   RINGRUN_IMPORT(cuDevicePrimaryCtxRelease);
   RINGRUN_IMPORT(cuCtxPushCurrent);
