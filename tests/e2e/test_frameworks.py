@@ -65,7 +65,11 @@ def test_an_example_learns_the_same_weights_on_one_rank_and_two(local, example, 
 def test_an_environment_for_an_older_python_is_skipped(local):
     for name in "environment", "packages.sh":
         local.write(f"scripts/{name}", (ROOT / "scripts" / name).read_text(), 0o755)
+    # Without root, Python comes from these.
+    (local.directory / ".cache").mkdir()
+    for name in "environment.yml", ".cache/conda":
+        (local.directory / name).symlink_to(ROOT / name)
     local.write("tests/environments/retired.txt", "# Newest Python: 3.9\n")
     result = local.run("scripts/environment", "retired").check()
     assert "need Python 3.9 or older" in result.stderr
-    assert not (local.directory / ".cache").exists()
+    assert not (local.directory / ".cache" / "envs").exists()
