@@ -159,12 +159,9 @@ def test_pip_builds_from_source(cluster, local, source):
     what = artefact("ringrun-*[0-9].[0-9].tar.gz") if source == "sdist" else f"git+{ROOT.as_uri()}"
     prefix, scratch = local.directory / "venv", str(local.sandbox.folder("tmp"))
     as_user(local, "python3", "-m", "venv", prefix)
-    # With the paths of a checkout, ccache can serve the build.
-    install = (
-        prefix / "bin" / "pip",
-        "install",
-        "--no-cache-dir",
-        "--config-settings=build-dir=build",
-    )
-    as_user(local, *install, what, TMPDIR=scratch, CCACHE_BASEDIR=scratch)
+    # With a checkout's paths and compiler names, and no kernel, ccache can serve the build.
+    variables = {"TMPDIR": scratch, "CCACHE_BASEDIR": scratch, "CC": "cc", "CXX": "c++"}
+    variables["SKBUILD_BUILD_DIR"] = "build"
+    variables["CMAKE_ARGS"] = "-DCMAKE_DISABLE_FIND_PACKAGE_CUDAToolkit=ON"
+    as_user(local, prefix / "bin" / "pip", "install", "--no-cache-dir", what, **variables)
     check_python_package(cluster, prefix)
