@@ -38,7 +38,8 @@ def artefact(pattern):
 
 def as_user(machine, *command, **variables):
     """Runs an installer with the user's own settings for proxies, mirrors and caches."""
-    return machine.run(*command, env=os.environ | variables, timeout=SLOW).check()
+    unset = dict.fromkeys(machine.sandbox.environment)
+    return machine.run(*command, env={**unset, **os.environ, **variables}, timeout=SLOW).check()
 
 
 def check_binaries(machine, folder, count):
