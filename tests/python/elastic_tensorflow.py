@@ -10,7 +10,8 @@ from horovod.tensorflow.keras.elastic import KerasState
 
 def check():
     assert TensorFlowKerasState is KerasState
-    weights, count = tf.Variable([1.0 + hvd.rank()] * 2), tf.Variable(0)
+    weights, counter = tf.Variable([1.0 + hvd.rank()] * 2), tf.Module()
+    counter.count = count = tf.Variable(0)
     failures = {2: "graph", 4: "eager"}
     calls = []
 
@@ -35,7 +36,7 @@ def check():
             state.step += 1
             state.commit()
 
-    train(TensorFlowState([weights], count=count, step=0))
+    train(TensorFlowState([weights], counter=counter, step=0))
     assert (calls, count.numpy()) == ([0, 2, 4], 6)
     np.testing.assert_array_equal(weights, [0.5**6] * 2)
 
@@ -45,8 +46,18 @@ def check():
             gathered = hvd.allgather(weights)
         return tape.gradient(gathered, weights)
 
+    @tf.function
+    def local_gradient():
+        with hvd.DistributedGradientTape(tf.GradientTape()) as tape:
+            total = tf.reduce_sum(weights)
+        tape.register_local_source(weights)
+        return tape.gradient(total, weights)
+
+    assert local_gradient()[0] == 1 / 2
     gradient_by_rank()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ringrun.core.job.size", lambda: 3)
+        patch.setattr("ringrun.core.job.size", lambda: 4)
+        patch.setattr(hvd.global_process_set, "ranks", [0, 1, 2, 3])
+        assert local_gradient()[0] == 1 / 4
         with pytest.raises(tf.errors.FailedPreconditionError, match="traced for other ranks"):
             gradient_by_rank()

@@ -28,6 +28,7 @@ class ElasticSampler(Sampler[int]):
         self._is_resuming = False
         self._batch_size = 1  # The loader's, if it is known.
         self._repeat_at: int | None = None  # Where in this rank's share.
+        self._ends_short = False  # Whether other ranks' last batch has a sample more.
 
     def set_epoch(self, epoch: int) -> None:
         """Starts an epoch. After a reset, the same epoch goes on where it was."""
@@ -36,9 +37,10 @@ class ElasticSampler(Sampler[int]):
 
     def record_batch(self, batch_idx: int, batch_size: int) -> None:
         """Notes that every rank has trained on its next batch."""
-        # The last batch may be shorter here than on other ranks.
-        dealt = max(batch_size, self._batch_size) * job.size()
-        self.processed_num = min(self.processed_num + dealt, len(self.dataset))
+        self.processed_num += batch_size * job.size()
+        left = len(self.dataset) - self.processed_num
+        if left < (job.size() if self._ends_short else 0):
+            self.processed_num = len(self.dataset)
 
     def is_padding(self, batch_idx: int) -> bool:
         """Whether this batch of the loader's is nothing but a repeated sample."""
@@ -55,10 +57,11 @@ class ElasticSampler(Sampler[int]):
     def _own_positions(self) -> range:
         return range(job.rank(), len(self.dataset) - self._first, job.size())
 
+    def _longest_share(self) -> int:
+        return len(range(self._first, len(self.dataset), job.size()))
+
     def __len__(self) -> int:
-        """Unless `pad` is False, that of the longest share."""
-        longest = range(self._first, len(self.dataset), job.size())
-        return len(self._own_positions() if self.pad is False else longest)
+        return len(self._own_positions()) if self.pad is False else self._longest_share()
 
     def __iter__(self) -> Iterator[int]:
         self._first, self._is_resuming = self.processed_num, False
@@ -67,11 +70,13 @@ class ElasticSampler(Sampler[int]):
         batches = reader if type(reader) is BatchSampler else BatchSampler(self, 1, False)
         self._batch_size = batches.batch_size
         positions = list(self._own_positions())
-        is_short = len(positions) < len(self)
+        is_short = len(positions) < self._longest_share()
         lacks_a_batch = (len(positions) + batches.drop_last) % batches.batch_size == 0
-        self._repeat_at = len(positions) if is_short and (self.pad or lacks_a_batch) else None
-        if self._repeat_at is not None:
-            positions.append(job.rank() + self._repeat_at * job.size())
+        repeats = is_short and (lacks_a_batch if self.pad is None else self.pad)
+        self._ends_short = is_short and not repeats and not lacks_a_batch
+        self._repeat_at = len(positions) if repeats else None
+        if repeats:
+            positions.append(job.rank() + len(positions) * job.size())
         order = np.arange(len(self.dataset))
         if self.shuffle:
             np.random.RandomState([self.seed, self.epoch]).shuffle(order)
