@@ -33,6 +33,13 @@ std::string locate_program(const std::string& program, const Environment& enviro
   }
   if (program.find('/') == std::string::npos) {
     if (auto path = find_on_path(program, variable(environment, "PATH").value_or(""))) return *path;
+    if (std::error_code ignored;
+        std::filesystem::is_regular_file(program, ignored) && !is_executable_file(program)) {
+      throw HostProblem(kNotFoundStatus,
+                        "{} is a file here, but no program. Put its interpreter first, as in "
+                        "`python {}`",
+                        in_quotes(program), program);
+    }
     throw HostProblem(
         kNotFoundStatus, "the program {} is not on the PATH. Check its name, or give its path{}",
         in_quotes(program), is_executable_file(program) ? formatted(", as in ./{}", program) : "");

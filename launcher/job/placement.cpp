@@ -15,7 +15,7 @@ std::vector<HostIndex> place_ranks(const std::vector<uint32_t>& slots,
   if (wanted > total) {
     throw UsageError(
         "-np {} needs {} slots, but the hosts have only {}. Lower -np, or give the hosts more "
-        "slots, as in -H host:4 or --slots-per-host 4",
+        "slots, as in -H host:4, --slots-per-host 4 or Slurm's --ntasks-per-node 4",
         wanted, wanted, total);
   }
   if (wanted > kMaxRanks) throw UsageError("{} ranks are over the limit of {}", wanted, kMaxRanks);

@@ -66,7 +66,10 @@ const Event* TraceFile::next() {
   ++events_;
   event_offset_ = discarded_ + (next_ - buffer_.get());
   if (first == '{') return parse_value() ? &parser_.event() : nullptr;
-  if (first != ']') throw Error("it is no JSON object, as the events of a timeline are");
+  if (first != ']') {
+    throw Error(
+        "it is no JSON object, so this is no timeline; record one with --timeline-filename");
+  }
   ++next_;
   const std::optional<char> more = in_object_ ? std::nullopt : peek();
   if (more == '[') throw Error("more follows the array's end; give one timeline a file");

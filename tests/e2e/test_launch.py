@@ -98,6 +98,11 @@ def test_a_hostfile_gives_a_host_its_own_directory(ssh_cluster):
     ]
 
 
+def test_a_script_without_its_interpreter_gets_a_hint(local):
+    local.write("train.py", "")
+    assert "`python train.py`" in local.ringrun("-np 2", "train.py").check(127).messages
+
+
 def test_a_missing_program_is_status_127(local):
     assert_mentions(
         local.ringrun("-np 2", "no-such-program").check(127).messages, "no-such-program"

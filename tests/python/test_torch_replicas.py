@@ -141,3 +141,8 @@ def test_a_warmup_that_is_made_after_loading_keeps_the_loaded_rate(model):
     resumed.load_state_dict(optimizer.state_dict())
     hvd.LearningRateWarmup(resumed, 2, 1).load_state_dict(warmup.state_dict())
     assert resumed.param_groups[0]["lr"] == 0.001
+
+
+def test_a_broadcast_of_different_models_names_the_parameter(rank):
+    with pytest.raises(hvd.MismatchError, match="Tensor 1 is 'weight' here"):
+        hvd.broadcast_parameters(torch.nn.Linear(1 + rank, 1).state_dict(), 0)

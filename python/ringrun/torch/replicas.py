@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from ringrun.core import job
 from ringrun.core.agreement import require_same_contents
 from ringrun.core.objects import broadcast_bytes
 from ringrun.core.process_sets import ProcessSet, global_process_set
+from ringrun.exceptions import MismatchError
 from ringrun.torch.collectives import tensors
 
 Parameters = torch.nn.Module | Mapping[str, Tensor] | Iterable[tuple[str, Tensor] | Tensor]
@@ -41,8 +43,23 @@ def broadcast_parameters(
         named.sort(key=lambda item: item[0])
     # Unnamed, so that ranks with different models get a mismatch and do not wait for each other.
     for is_cpu in (True, False):
-        if group := [tensor for _, tensor in named if tensor.is_cpu == is_cpu]:
-            tensors.grouped_broadcast_(group, root_rank, process_set=process_set)
+        if group := [(name, tensor) for name, tensor in named if tensor.is_cpu == is_cpu]:
+            _broadcast_named(group, root_rank, process_set)
+
+
+def _broadcast_named(
+    named: list[tuple[str, Tensor]], root_rank: int, process_set: ProcessSet
+) -> None:
+    try:
+        tensors.grouped_broadcast_([each for _, each in named], root_rank, process_set=process_set)
+    except MismatchError as error:
+        numbers = (int(each) for each in re.findall(r"as tensor (\d+)", str(error)))
+        which = next(
+            (f". Tensor {at} is {named[at][0]!r} here" for at in numbers if at < len(named)), ""
+        )
+        raise MismatchError(
+            f"{error}{which}; call broadcast_parameters() on every rank, with the same model"
+        ) from None
 
 
 def broadcast_optimizer_state(
