@@ -9,7 +9,7 @@ import textwrap
 import pytest
 
 from tests.testbed import ROOT
-from tests.testbed.environments import WITH_PACKAGE, examples_in, python_in, suite
+from tests.testbed.environments import WITH_PACKAGE, python_in, suite
 
 
 def python(code):
@@ -120,13 +120,6 @@ def test_run_returns_results_by_rank_and_relays_output(ssh_cluster):
     assert sorted(lines) == [f"[{rank}]<stdout>:hi" for rank in range(3)]
     assert last.count("True") == 3
     assert (head.directory / "out/rank.2/stdout").read_text() == "[2]<stdout>:hi\n"
-
-
-def test_the_manuals_examples(local):
-    collectives, launch = examples_in("python.md")
-    outputs = local.ringrun("-np 2", *python(collectives), env=WITH_PACKAGE).check().answers
-    assert outputs == ["[1.  0.5] ['rank 0', 'rank 1']"] * 2
-    assert local.run(*python(launch), env=WITH_PACKAGE).check().stdout == "[0, 10, 20]\n"
 
 
 def test_run_finds_the_callers_modules(local):

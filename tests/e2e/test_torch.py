@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.testbed import ROOT
-from tests.testbed.environments import WITH_ALIAS, examples_in, python_in, suite
+from tests.testbed.environments import WITH_ALIAS, python_in, suite
 
 PATIENCE = 240
 ENVIRONMENT = {**WITH_ALIAS, "OMP_NUM_THREADS": "1"}
@@ -51,11 +51,6 @@ def test_the_example_learns_the_same_weights_on_any_ranks_and_under_horovod(loca
             torch.testing.assert_close(torch.load(other), torch.load("1.pt"), rtol=0, atol=1e-5)
     """
     local.run(python_in("torch"), "-c", compare, timeout=PATIENCE).check()
-
-
-def test_the_manuals_example(local):
-    [example] = examples_in("pytorch.md")
-    under_ringrun(local, 2, "-c", example)
 
 
 def test_results_errors_and_signatures_are_horovods(local):

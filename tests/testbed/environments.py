@@ -1,6 +1,5 @@
 """The Python environments of tests/environments/, which scripts/environment installs."""
 
-import re
 from pathlib import Path
 from unittest import SkipTest
 
@@ -17,11 +16,6 @@ def python_in(environment: str) -> Path:
     if not (prefix / "installed").exists():
         raise SkipTest(f"needs `scripts/environment {environment}` or `scripts/test --all`")
     return prefix / "bin" / "python"
-
-
-def examples_in(page: str) -> list[str]:
-    """The Python programs on a page of the manual."""
-    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 def suite(environment: str, *files: str) -> tuple[object, ...]:
