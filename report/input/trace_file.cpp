@@ -97,9 +97,10 @@ void TraceFile::refill() {
   discarded_ += next_ - buffer_.get();
   next_ = static_cast<char*>(std::memmove(buffer_.get(), next_, kept));
   const int size = gzread(file_.get(), next_ + kept, kBufferSize - kept);
-  if (size < 0) {
-    int code = Z_OK;
-    gzerror(file_.get(), &code);
+  int code = Z_OK;
+  gzerror(file_.get(), &code);
+  // Newer zlib returns what it has read before a fault. Z_BUF_ERROR only means a file cut short.
+  if (size < 0 || (code != Z_OK && code != Z_BUF_ERROR)) {
     throw Error("{}", code == Z_ERRNO ? errno_text() : "its gzip data is damaged");
   }
   end_ = next_ + kept + size;
