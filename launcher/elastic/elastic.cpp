@@ -232,7 +232,11 @@ bool Elastic::can_go_on() {
     return !crew_.living([&](const Worker& each) { return each.is_active() && condition(each); })
                 .empty();
   };
-  if (commit_ && !any([](const Worker& worker) { return worker.commit.has_value(); })) {
+  // Until a member has applied, word of its first commit may still be on the way.
+  const auto may_hold_state = [](const Worker& worker) {
+    return worker.commit || (worker.is_member && worker.stage == Stage::kBusy);
+  };
+  if (commit_ && !any(may_hold_state)) {
     give_up("no worker that holds the job's state is left", failure_);
   } else if (!any([](const Worker& worker) { return worker.is_member; })) {
     give_up("no rank is left to rejoin", failure_);

@@ -24,12 +24,13 @@ def parse_journal(text: str) -> list[Entry]:
 
 @dataclass(frozen=True)
 class Hit:
-    """A fault that met a running job."""
+    """A fault that has found its target."""
 
     fault: Fault
     position: int  # How long the journal was just afterwards.
     pid: int | None = None
     rank: int | None = None  # The victim's, if it is a worker and its rank is certain.
+    is_late: bool = False  # The job may have been over, so it is judged but not counted.
 
 
 @dataclass

@@ -54,4 +54,13 @@ REGRESSIONS = [
         spares=("node3",),
         ends_stalls=True,
     ),
+    # The state was called lost while word of a survivor's first commit was on its way.
+    Scenario(
+        643,
+        "elastic",
+        (*TWO, "node3"),
+        2,
+        (Fault("link", "kill", "node2", "start", 0.001), Fault("ssh", "kill", "node1", "recovery")),
+        spares=("node4",),
+    ),
 ]

@@ -17,7 +17,7 @@ def _record(scenario: Scenario) -> Record:
     return {
         "seed": scenario.seed,
         "kind": scenario.kind,
-        "hits": [dataclasses.asdict(hit.fault) for hit in outcome.hits],
+        "hits": [dataclasses.asdict(hit.fault) for hit in outcome.hits if not hit.is_late],
         "status": outcome.status,
         "seconds": round(outcome.seconds, 2),
         "charges": judge(outcome),

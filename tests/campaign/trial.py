@@ -83,7 +83,10 @@ class Trial:
 
     def _let_end(self) -> None:
         """An elastic job that never gets back to the size that it could have, never ends."""
-        self._publish("go", str(self._scenario.size_without(self._outcome.lost_hosts)))
+        size = self._scenario.size_without(self._outcome.lost_hosts)
+        # A frozen launcher loses whichever hosts were connected.
+        was_frozen = any(hit.fault.is_a("launcher", "freeze") for hit in self._outcome.hits)
+        self._publish("go", str(1 if was_frozen else size))
 
     def _journal(self) -> list[Entry]:
         return parse_journal(self._journal_file.read_text())
@@ -132,11 +135,10 @@ class Trial:
         ranks = [word[5:] for word in process.words("environ") if word.startswith("RANK=")]
         if not self._injector.strike(fault, process):
             return False
-        if self._job.popen.poll() == 0:  # It may have been over by then.
-            return False
+        is_late = self._job.popen.poll() == 0
         has_moved = self._scenario.is_elastic and self._outcome.hits
         rank = int(ranks[0]) if ranks and not has_moved else None
-        self._outcome.hits.append(Hit(fault, len(self._journal()), process.pid, rank))
+        self._outcome.hits.append(Hit(fault, len(self._journal()), process.pid, rank, is_late))
         return True
 
     def _await_clean_up(self, must_go: Callable[[Resident], bool]) -> None:

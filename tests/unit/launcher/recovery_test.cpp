@@ -212,6 +212,19 @@ TEST_CASE("the wait for a replacement does not count towards --idle-timeout") {
   CHECK_THAT(cluster.report(), ContainsSubstring("--idle-timeout"));
 }
 
+TEST_CASE("the state is not called lost before every survivor has said what it holds") {
+  Cluster cluster(2, 1, {.min_ranks = 1});
+  cluster.apply_all();
+  cluster.sim.job.elastic()->on_commit(0, 0);
+  cluster.lose(0);
+  cluster.settle();
+  const bool holds_state = GENERATE(true, false);
+  if (holds_state) cluster.sim.job.elastic()->on_commit(1, 0);
+  cluster.apply_all();
+  CHECK(cluster.members() == (holds_state ? Ids{1} : Ids{}));
+  CHECK(cluster.sim.job.is_over() == !holds_state);
+}
+
 TEST_CASE("survivors come first, machine by machine, and a newcomer gets the free local rank") {
   Cluster cluster(2, 2, {.min_ranks = 4});
   cluster.apply_all();
