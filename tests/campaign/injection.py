@@ -6,6 +6,7 @@ import itertools
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tests.testbed import NamespaceCluster
@@ -66,6 +67,10 @@ class Injector:
         elif process.signal(signal.SIGKILL if fault.action == "kill" else signal.SIGSTOP):
             self.undo = lambda: process.signal(signal.SIGCONT)
         else:
+            return False
+        # Nothing is left to continue a keeper whose agent has gone.
+        if fault.is_a("keeper", "freeze") and not self.find(replace(fault, target="agent")):
+            self.undo()
             return False
         return True
 

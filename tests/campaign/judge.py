@@ -61,14 +61,10 @@ def _false_success(outcome: Outcome) -> Iterator[str]:
 
 def _needless_timeout(outcome: Outcome) -> Iterator[str]:
     """Only --idle-timeout ends a job whose frozen worker nobody waits for."""
-
-    def is_unawaited(hit: Hit) -> bool:
-        own = [entry for entry in outcome.journal if entry.pid == hit.pid]
-        is_alone = bool(own) and own[-1].size == 1
-        return is_alone or bool(outcome.entries("done"))
-
-    frozen = [hit for hit in outcome.hits if hit.fault.is_a("worker", "freeze")]
-    if not any(map(is_unawaited, frozen)):
+    sizes = re.findall(r"generation \d+ has (\d+) rank", outcome.messages)
+    size = int(sizes[-1]) if sizes else outcome.scenario.size_without(outcome.lost_hosts)
+    is_unawaited = size == 1 or outcome.entries("done")
+    if not (is_unawaited and any(hit.fault.is_a("worker", "freeze") for hit in outcome.hits)):
         yield "hang: only --idle-timeout ended the job"
     elif "stopped by a signal" not in outcome.messages:
         yield "false cause: the hang report does not show the frozen worker"
