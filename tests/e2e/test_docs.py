@@ -191,7 +191,7 @@ def test_every_flag_exists(local):
 
     programs = "ringrun", "ringrun-report", "ringrun-bench"
     texts = [local.run(program(name), "--help").check().stdout for name in programs]
-    scripts = [*ROOT.glob("scripts/*"), *ROOT.glob("bench/*.py")]
+    scripts = [*ROOT.glob("scripts/*"), *ROOT.glob("bench/**/*.py")]
     of_programs = flags("\n".join(texts))
     of_scripts = flags("\n".join(path.read_text() for path in scripts if path.is_file()))
     unknown = []

@@ -7,7 +7,7 @@ from tests.testbed.environments import WITH_ALIAS, python_in, suite
 
 PATIENCE = 240
 TENSORFLOW = ("test_tensorflow_collectives.py", "test_tensorflow_training.py")
-KERAS = ("test_keras_optimizer.py", "test_keras_callbacks.py")
+KERAS = ("test_keras_optimizer.py", "test_keras_callbacks.py", "test_keras_elastic.py")
 
 
 def test_tensorflow_and_keras_on_one_thread(local):

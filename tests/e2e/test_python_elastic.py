@@ -191,3 +191,27 @@ def test_run_raises_what_ends_an_elastic_job(local):
         local, "rr.allreduce([1.0] * (1 + rr.rank()))", "[[0]], np=2, min_np=1"
     )
     assert result.check(1).stderr.splitlines()[-1].startswith("ringrun.exceptions.MismatchError")
+
+
+def test_a_failure_during_a_reset_callback_is_survived(local):
+    code = """if True:
+        import os, ringrun as rr
+        worker = os.environ["RINGRUN_WORKER"]
+        def train(state):
+            state.commit()
+            rr.barrier()
+            worker == "2" and os._exit(1)
+            rr.size() == 3 and rr.barrier()
+            print("ends with", rr.size())
+        def on_reset():
+            worker == "1" and os._exit(1)
+            rr.barrier()
+        int(worker) > 2 and __import__("time").sleep(100)
+        rr.init()
+        state = rr.elastic.ObjectState()
+        state.register_reset_callbacks([on_reset])
+        rr.elastic.run(train)(state)
+    """
+    command = python_in("numpy"), "-c", code
+    result = local.ringrun("-np 3 --min-np 1 --grace-period 1", *command, env=WITH_ALIAS)
+    assert result.check().answers == ["ends with 1"]

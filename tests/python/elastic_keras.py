@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from horovod.keras import elastic
 from keras.callbacks import LambdaCallback
-from keras_models import assert_alike, flat, make_model
+from keras_models import assert_alike, assert_same_on_all_ranks, flat, make_model
 
 import ringrun.keras as hvd
 
@@ -49,6 +49,7 @@ callbacks = [
 @hvd.elastic.run
 def train(state):
     print("starts at", state.epoch, state.batch, "with", hvd.size())
+    assert_same_on_all_ranks(model)  # Before the broadcast callback would see to it.
     mine = slice(hvd.rank(), None, hvd.size())
     options = {"initial_epoch": state.epoch, "callbacks": callbacks, "shuffle": False}
     model.fit(x[mine], y[mine], BATCH // hvd.size(), EPOCHS, verbose=0, **options)

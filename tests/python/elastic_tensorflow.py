@@ -1,6 +1,7 @@
 """A training loop of its own, in the elastic job of elastic_keras.py."""
 
 import horovod.tensorflow as hvd
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,7 +9,27 @@ from horovod.tensorflow.elastic import TensorFlowKerasState, TensorFlowState
 from horovod.tensorflow.keras.elastic import KerasState
 
 
+def check_modules():
+    module = tf.Module()
+    with pytest.raises(ValueError, match="no variables yet"):
+        TensorFlowState([module])
+    module.layers = dense, dropout = [
+        keras.layers.Dense(1),
+        keras.layers.Dropout(0.5, seed=hvd.rank()),
+    ]
+    dense.build([None, 2])
+    for variable in dense.weights:
+        variable.assign(tf.fill(variable.shape, 1.0 + hvd.rank()))
+    if hvd.rank() == 0:  # The other is like a new worker, which has not yet made a tape.
+        tape = hvd.DistributedGradientTape(tf.GradientTape())
+        tape.register_local_source(dense.bias)
+    TensorFlowState([module]).sync()
+    kept = [dense.kernel[0, 0], dense.bias[0], dropout.variables[0][0]]
+    assert [int(each) for each in kept] == [1, 1 + hvd.rank(), hvd.rank()]
+
+
 def check():
+    check_modules()
     assert TensorFlowKerasState is KerasState
     weights, counter = tf.Variable([1.0 + hvd.rank()] * 2), tf.Module()
     counter.count = count = tf.Variable(0)

@@ -149,17 +149,3 @@ def test_warmup_schedule_and_momentum_correction(size):
     )
     fit(model, LearningRateScheduleCallback(0.15, 1), look)
     assert_allclose(after[0], 3 * before, 1e-5)
-
-
-@pytest.mark.parametrize("is_endless", [False, True])
-def test_an_epoch_resumes_at_the_states_batch(is_endless):
-    model = make_model(SGD(), run_eagerly=True)
-    state, seen = hvd.elastic.KerasState(model, batch=2), []
-    model.train_step = lambda data: seen.append(int(data[1][0, 0])) or {}
-    x, y = np.zeros((3, 2), "float32"), np.arange(3, dtype="float32")[:, None]
-    stream = ((x[:1], np.full((1, 1), number, "float32")) for number in itertools.count())
-    data = {"x": stream} if is_endless else {"x": x, "y": y, "batch_size": 1}
-    callbacks = [hvd.elastic.UpdateBatchStateCallback(state)]
-    model.fit(**data, epochs=2, steps_per_epoch=3, callbacks=callbacks, shuffle=False, verbose=0)
-    assert seen == (list(range(seen[0], seen[0] + 4)) if is_endless else [2, 0, 1, 2])
-    assert state.batch == 0

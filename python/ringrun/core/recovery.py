@@ -44,16 +44,18 @@ class Recovery:
         ) -> Result:
             own_offer = _FIRST_RANKS_STATE if job.rank() == 0 else _NOTHING
             state.save()
+            has_rejoined = False
             while True:
                 try:
+                    if has_rejoined:
+                        state.on_reset()
                     _synchronize(state, own_offer)
                     return function(state, *args, **kwargs)
                 except Exception as error:
                     if not _prepare_for_reset(state, self._original_error(error)):
                         raise
-                if not job.rejoin():
+                if not (has_rejoined := job.rejoin()):
                     sys.exit(0)
-                state.on_reset()
 
         return resilient
 
@@ -79,6 +81,7 @@ def _synchronize(state: State, own_offer: int) -> None:
             f"rank 0 lacks the latest commit; let {author.__name__}.sync() copy from "
             "self.root_rank, and set syncs_from_root_rank = True in that class"
         )
+    state.lacks_latest_commit = offer < latest
     state.sync()
     state.hold(max(latest, 0))
 

@@ -10,6 +10,7 @@ from ringrun.core.arrays import arrays
 from ringrun.core.objects import broadcast_object
 from ringrun.core.process_sets import global_process_set
 from ringrun.core.request import Max
+from ringrun.core.steps import is_marked_as_local, mark_as_local
 from ringrun.exceptions import HostsUpdatedInterrupt
 
 
@@ -23,6 +24,7 @@ class State:
 
     def __init__(self, *_: Any, **__: Any) -> None:
         self.root_rank = 0  # A rank that holds the latest commit.
+        self.lacks_latest_commit = False  # As sync() begins.
         self.commit_number: int | None = None  # None until the first sync().
         self._reset_callbacks: list[Callable[[], Any]] = []
 
@@ -141,6 +143,16 @@ class ObjectState(State):
                 keeper.load_state_dict(value)
 
 
+# A plain list of Keras's variables shows what they are by their names only.
+def _is_accumulator(variable: Any) -> bool:
+    return "gradient_accumulator" in variable.name
+
+
+def _is_local(variable: Any) -> bool:
+    is_seed = "seed_generator_state" in variable.name
+    return is_seed or _is_accumulator(variable) or is_marked_as_local(variable)
+
+
 class VariableState(ObjectState):
     """For frameworks whose variables are assigned to. A *holder* is one, or an object with some."""
 
@@ -149,13 +161,18 @@ class VariableState(ObjectState):
     def __init__(self, **values: Any) -> None:
         self._holder_names = [name for name, value in values.items() if self._holders_in(value)]
         for name in self._holder_names:
-            for holder in self._holders_in(values[name]):
-                if not getattr(holder, "built", True):
-                    raise ValueError(
-                        f"the {type(holder).__name__} in {name!r} has no variables yet, so a new "
-                        "worker could not receive them; call its build() before you make the state"
-                    )
+            holders = self._holders_in(values[name])
+            empty = [] if any(map(self._variables_of, holders)) else holders
+            if unbuilt := [each for each in holders if not getattr(each, "built", True)] or empty:
+                raise ValueError(
+                    f"the {type(unbuilt[0]).__name__} in {name!r} has no variables yet, so a new "
+                    "worker could not receive them; call its build() before you make the state"
+                )
         super().__init__(**values)
+
+    def register_local_var(self, var: Any) -> None:
+        """Leaves this variable out of sync(), so that each rank keeps its own."""
+        mark_as_local(var)
 
     def save(self) -> None:
         super().save()
@@ -168,7 +185,15 @@ class VariableState(ObjectState):
 
     def sync(self) -> None:
         super().sync()
-        self._broadcast_variables(self._variables())
+        variables = self._variables()
+        if self.lacks_latest_commit:  # The root may have applied these gradients since.
+            for each in filter(_is_accumulator, variables):
+                each.assign(np.zeros(each.shape))
+        # A new worker has not yet made the tapes that mark their local variables.
+        candidates = self._without_local(variables, [])
+        marks = arrays.allreduce(np.array([*map(_is_local, candidates)], np.uint8), op=Max)
+        local = [each for each, is_local in zip(candidates, marks, strict=True) if is_local]
+        self._broadcast_variables(self._without_local(candidates, local))
 
     def _copied_names(self, values: dict[str, Any]) -> list[str]:
         return [name for name in values if name not in self._holder_names]
@@ -185,6 +210,10 @@ class VariableState(ObjectState):
         raise NotImplementedError
 
     def _variables_of(self, holder: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def _without_local(self, variables: list[Any], local: list[Any]) -> list[Any]:
+        """Also leaves out what the optimizers keep for `local`, or know to be local."""
         raise NotImplementedError
 
     def _copy(self, variable: Any) -> Any:

@@ -102,6 +102,15 @@ class Step:
         return list(anywhere.tolist())
 
 
+def mark_as_local(variable: Any) -> None:
+    """Tells elastic states, which know nothing of tapes and callbacks."""
+    variable._ringrun_is_local = True
+
+
+def is_marked_as_local(variable: Any) -> bool:
+    return hasattr(variable, "_ringrun_is_local")
+
+
 class LocalVariables:
     """The Keras layers and variables that each rank trains by itself."""
 
@@ -114,10 +123,13 @@ class LocalVariables:
 
     def add(self, variable: Any) -> None:
         self._variables.append(variable)
+        mark_as_local(variable)
+
+    def _all(self) -> list[Any]:
+        return [*self._variables, *(weight for layer in self._layers for weight in layer.weights)]
 
     def ids(self) -> set[int]:
-        of_layers = [weight for layer in self._layers for weight in layer.weights]
-        return set(map(id, [*self._variables, *of_layers]))
+        return set(map(id, self._all()))
 
     def reduce_others(
         self,
@@ -133,6 +145,8 @@ class LocalVariables:
         results = list(gradients)
         if process_set.excludes_this_rank():
             return results
+        for variable in self._all():
+            mark_as_local(variable)
         local = self.ids()
         shared = [at for at, variable in enumerate(variables) if id(variable) not in local]
         reduced = reduce([gradients[at] for at in shared], [variables[at] for at in shared])

@@ -15,8 +15,9 @@ from ringrun.core.metrics import average_metrics
 from ringrun.core.process_sets import global_process_set
 from ringrun.core.request import Min
 from ringrun.core.schedules import Schedule, warmup
-from ringrun.core.steps import in_step
+from ringrun.core.steps import in_step, mark_as_local
 from ringrun.keras.backend import backend
+from ringrun.keras.best_note import BestNote
 from ringrun.keras.collectives import broadcast_variables
 from ringrun.keras.models import optimizers_of, process_set_of, without_local
 from ringrun.keras.optimizer import parts_of, updaters_of
@@ -44,11 +45,14 @@ class BroadcastGlobalVariablesCallback(Callback):
         super().__init__()
         self.root_rank = root_rank
         self.broadcast_done = False
-        self._local_variables = list(local_variables or ())
         self._world: object = None
+        self._local_variables: list[Any] = []
+        for variable in local_variables or ():
+            self.register_local_var(variable)
 
     def register_local_var(self, var: Any) -> None:
         self._local_variables.append(var)
+        mark_as_local(var)
 
     def set_model(self, model: Any) -> None:
         # After an elastic job's reset, the new workers expect a broadcast.
@@ -233,5 +237,14 @@ class BestModelCheckpoint(keras.callbacks.ModelCheckpoint):
             raise ValueError("BestModelCheckpoint needs a file, such as filepath='best.keras'")
 
     def _save_model(self, *arguments: Any, **options: Any) -> None:
-        if job.rank() == process_set_of(self.model).ranks[0]:
+        if job.rank() != process_set_of(self.model).ranks[0]:
+            return
+        if not job.is_elastic() or "://" in str(self.filepath):
             super()._save_model(*arguments, **options)
+            return
+        note = BestNote(str(self.filepath), self.monitor)
+        if (noted := note.read()) is not None:
+            self.best: float | None = noted
+        super()._save_model(*arguments, **options)
+        if self.best is not None and self.best != noted:
+            note.write(float(self.best))

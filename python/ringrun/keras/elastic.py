@@ -58,15 +58,17 @@ class KerasState(VariableState):
     def _variables_of(self, holder: Any) -> list[Any]:
         if isinstance(holder, keras.Variable):
             return [holder]
-        # A layer's other variables are its random seeds, which each rank keeps to itself.
-        return list(holder.weights if isinstance(holder, keras.Layer) else holder.variables)
+        return list(holder.variables)
 
     def _copy(self, variable: Any) -> Any:
         return ops.copy(ops.stop_gradient(variable))
 
-    def _broadcast_variables(self, variables: list[Any]) -> None:
+    def _without_local(self, variables: list[Any], local: list[Any]) -> list[Any]:
         optimizers = [each for each in self._holders() if isinstance(each, Optimizer)]
-        broadcast_variables(without_local(variables, optimizers), self.root_rank)
+        return without_local(variables, optimizers, local)
+
+    def _broadcast_variables(self, variables: list[Any]) -> None:
+        broadcast_variables(variables, self.root_rank)
 
     def _confirm_results(self) -> None:
         backend.confirm_results(each.value for each in self._variables())

@@ -19,6 +19,7 @@ from ringrun.keras.callbacks import (
     MetricAverageCallback,
 )
 from ringrun.keras.models import distributions_of, process_set_of
+from ringrun.keras.progress import CommitStateCallback, UpdateBatchStateCallback
 
 _FIX = "give every rank the same EarlyStopping and ReduceLROnPlateau, and as many batches"
 _SETTINGS = (
@@ -75,12 +76,18 @@ class _AverageMonitored(Callback):
             logs[decider.monitor] = sum(known) / len(known)
 
 
+def _place_of(callback: Callback) -> int:
+    """BestModelCheckpoint may be on one rank only, so it cannot average, and follows those that
+    do. The elastic callbacks must see what all others have done."""
+    last = BestModelCheckpoint, UpdateBatchStateCallback, CommitStateCallback
+    return next((at for at, kind in enumerate(last) if isinstance(callback, kind)), -1)
+
+
 def _arranged(model: Any, callbacks: list[Callback]) -> list[Callback]:
-    """BestModelCheckpoint may be on one rank only, so it cannot average. It goes last instead."""
     ours = BroadcastGlobalVariablesCallback | MetricAverageCallback
     expects_peers = any(distributions_of(model)) or any(isinstance(c, ours) for c in callbacks)
     arranged = []
-    for callback in sorted(callbacks, key=lambda each: isinstance(each, BestModelCheckpoint)):
+    for callback in sorted(callbacks, key=_place_of):
         if isinstance(callback, EarlyStopping | ReduceLROnPlateau):
             arranged.append(_AverageMonitored(callback, expects_peers))
         if not isinstance(callback, _AverageMonitored):

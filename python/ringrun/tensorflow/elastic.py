@@ -33,6 +33,14 @@ def __getattr__(name: str) -> Any:
     return KerasState
 
 
+def _is_of_keras(value: Any) -> bool:
+    return isinstance(value, keras.Variable | keras.Layer | keras.Optimizer)
+
+
+def _is_holder(value: Any) -> bool:
+    return isinstance(value, tf.Variable | tf.Module) or _is_of_keras(value)
+
+
 class TensorFlowState(VariableState):
     """Variables, or modules that hold them, and other values such as the step."""
 
@@ -47,11 +55,24 @@ class TensorFlowState(VariableState):
         super().__init__(variables=list(variables), **values)
 
     def _holders_in(self, value: Any) -> list[Any]:
-        kinds = tf.Variable, keras.Variable, tf.Module, keras.Layer, keras.Optimizer
-        return [each for each in keras.tree.flatten(value) if isinstance(each, kinds)]
+        found = [each for each in keras.tree.flatten(value) if _is_holder(each)]
+        # A module's own list of variables lacks those of Keras.
+        modules = [each for each in found if isinstance(each, tf.Module)]
+        return [
+            *found,
+            *(each for module in modules for each in module._flatten(predicate=_is_of_keras)),
+        ]
 
     def _variables_of(self, holder: Any) -> list[Any]:
         return list(getattr(holder, "variables", [holder]))
+
+    def _without_local(self, variables: list[Any], local: list[Any]) -> list[Any]:
+        if optimizers := [each for each in self._holders() if isinstance(each, keras.Optimizer)]:
+            from ringrun.keras.models import without_local
+
+            return without_local(variables, optimizers, local)
+        left_out = set(map(id, local))
+        return [each for each in variables if id(each) not in left_out]
 
     def _copy(self, variable: Any) -> Any:
         return tf.identity(variable)
