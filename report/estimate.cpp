@@ -5,6 +5,7 @@
 
 #include "common/format.hpp"
 #include "common/least_traffic.hpp"
+#include "common/phrases.hpp"
 #include "common/units.hpp"
 #include "report/output/table.hpp"
 #include "runtime/transport/envelope.hpp"

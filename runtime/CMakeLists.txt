@@ -1,6 +1,6 @@
-# Everything behind the C API. The launcher and the unit tests link this directly.
+# Everything behind the C API. The unit tests link this directly.
 add_library(ringrun_runtime STATIC
-  communicator.cpp failure.cpp group.cpp job.cpp monitor.cpp signature.cpp
+  communicator.cpp failure.cpp group.cpp job.cpp mismatch.cpp monitor.cpp signature.cpp
   collectives/across_hosts.cpp collectives/adasum.cpp collectives/collectives.cpp
   collectives/integer_average.cpp collectives/opening.cpp collectives/within_host.cpp
   reduce/reduction.cpp

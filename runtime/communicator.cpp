@@ -6,6 +6,7 @@
 #include "runtime/collectives/adasum.hpp"
 #include "runtime/collectives/collectives.hpp"
 #include "runtime/collectives/integer_average.hpp"
+#include "runtime/mismatch.hpp"
 #include "runtime/reduce/types.hpp"
 
 namespace ringrun::runtime {

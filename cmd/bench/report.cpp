@@ -1,6 +1,7 @@
 #include "cmd/bench/report.hpp"
 
 #include "common/format.hpp"
+#include "common/phrases.hpp"
 #include "runtime/reduce/types.hpp"
 
 namespace ringrun::bench {
@@ -9,8 +10,8 @@ std::string Report::table_head() const {
   const auto line = [](std::string_view start, std::string_view half) {
     return formatted("{}{}{}\n", start, half, half);
   };
-  return formatted("# {} on {} rank{}, {} host{}{}\n", collective_name(), ranks_,
-                   ranks_ == 1 ? "" : "s", hosts_, hosts_ == 1 ? "" : "s",
+  return formatted("# {} on {}, {}{}\n", collective_name(), counted(ranks_, "rank"),
+                   counted(hosts_, "host"),
                    options_.on_gpu   ? ", GPU memory"
                    : options_.shared ? ", shared buffers"
                                      : "") +

@@ -10,7 +10,7 @@
 #include <span>
 
 #include "common/fd.hpp"
-#include "common/nccl_version.hpp"
+#include "common/nccl_library.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
 #include "launcher/agent/program.hpp"
@@ -61,13 +61,13 @@ void find_gpus(Facts& facts, const Environment& environment) {
   }
 }
 
-std::string nccl_version(const Environment& environment) {
-  const std::string file = variable(environment, "RINGRUN_NCCL_LIBRARY").value_or("libnccl.so.2");
+uint32_t nccl_version(const Environment& environment) {
+  const std::string file = variable(environment, kNcclLibraryVariable).value_or(kNcclSoname);
   void* library = ::dlopen(file.c_str(), RTLD_LAZY);
   void* symbol = library != nullptr ? ::dlsym(library, "ncclGetVersion") : nullptr;
   int code = 0;
-  if (symbol == nullptr || reinterpret_cast<int (*)(int*)>(symbol)(&code) != 0) return {};
-  return nccl_version_text(code);
+  if (symbol == nullptr || reinterpret_cast<int (*)(int*)>(symbol)(&code) != 0) return 0;
+  return code;
 }
 
 std::vector<RdmaPort> rdma_ports() {

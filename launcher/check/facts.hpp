@@ -25,7 +25,7 @@ struct Facts {
   std::vector<Gpu> gpus;
   std::string gpu_problem;
   std::string driver_version;
-  std::string nccl_version;
+  uint32_t nccl_version = 0;  // As ncclGetVersion gives it, or 0 if there is no NCCL.
   std::vector<RdmaPort> rdma_ports;
   uint64_t lockable_bytes = 0;
   uint64_t free_shm_bytes = 0;

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "common/format.hpp"
+#include "common/nccl_library.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -55,12 +56,18 @@ Finding gpus(const Facts& facts, const PlannedHost& host) {
   return {"GPUs", tally(names)};
 }
 
-Finding nccl(const Facts& facts, const std::string& usual) {
-  if (facts.nccl_version.empty()) return {"NCCL", "none"};
-  return {"NCCL", facts.nccl_version,
-          facts.nccl_version == usual
-              ? ""
-              : formatted("NCCL needs one version on all hosts. Install {} there", usual)};
+Finding nccl(const Facts& facts, uint32_t usual) {
+  if (facts.nccl_version == 0) return {"NCCL", "none"};
+  Finding finding{"NCCL", nccl_version_text(facts.nccl_version)};
+  if (facts.nccl_version < kOldestNccl && !facts.gpus.empty()) {
+    finding.problem =
+        formatted("ringrun's library needs NCCL {} or later. Install it there, or set {}",
+                  nccl_version_text(kOldestNccl), kNcclLibraryVariable);
+  } else if (facts.nccl_version != usual) {
+    finding.problem = formatted("NCCL needs one version on all hosts. Install {} there",
+                                nccl_version_text(usual));
+  }
+  return finding;
 }
 
 size_t active_ports(const Facts& facts) {
@@ -112,13 +119,13 @@ Finding clock(Duration offset) {
 }  // namespace
 
 std::vector<Row> judge_hosts(const Plan& plan, const std::vector<Examination>& examinations) {
-  std::map<std::string, size_t> nccl_counts;
-  std::string usual_nccl;
+  std::map<uint32_t, size_t> nccl_counts;
+  uint32_t usual_nccl = 0;
   size_t most_active = 0;
   for (const Examination& examination : examinations) {
     const Facts facts = examination.facts.value_or(Facts{});
     most_active = std::max(most_active, active_ports(facts));
-    const size_t count = facts.nccl_version.empty() ? 0 : ++nccl_counts[facts.nccl_version];
+    const size_t count = facts.nccl_version == 0 ? 0 : ++nccl_counts[facts.nccl_version];
     if (count > nccl_counts[usual_nccl]) usual_nccl = facts.nccl_version;
   }
 

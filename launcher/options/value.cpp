@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/error.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 #include "launcher/hosts/ranges.hpp"
 #include "launcher/options/words.hpp"
@@ -34,9 +35,7 @@ std::string Value::nonempty() const {
 }
 
 bool Value::boolean() const {
-  const std::string word = upper_case(text);
-  if (is_among(word, "TRUE YES ON 1")) return true;
-  if (is_among(word, "FALSE NO OFF 0")) return false;
+  if (const auto word = parse_boolean(text)) return *word;
   reject("true or false");
 }
 
@@ -86,7 +85,7 @@ Slots Value::slots(uint32_t least) const {
 
 PortRange Value::port_range() const {
   const auto range = parse_port_range(text);
-  if (!range || range->first == 0) reject("a range of ports such as 40000-40020");
+  if (!range) reject("a range of ports such as 40000-40020");
   return *range;
 }
 

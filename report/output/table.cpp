@@ -40,8 +40,4 @@ std::string readable_share(double part, double whole) {
   return formatted("{:.{}f}%", percent, percent > 0 && percent < 9.95 ? 1 : 0);
 }
 
-std::string counted(uint64_t count, std::string_view noun) {
-  return formatted("{} {}{}", readable_count(count), noun, count == 1 ? "" : "s");
-}
-
 }  // namespace ringrun::report

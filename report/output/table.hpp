@@ -23,7 +23,5 @@ std::string as_text(const Table& table);
 
 std::string readable_time(double microseconds);
 std::string readable_share(double part, double whole);
-// Such as "1 rank" or "1,024 ranks".
-std::string counted(uint64_t count, std::string_view noun);
 
 }  // namespace ringrun::report

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/format.hpp"
+#include "common/phrases.hpp"
 #include "common/units.hpp"
 #include "report/printable.hpp"
 

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numeric>
 #include <span>
 #include <vector>
 
@@ -35,6 +36,12 @@ struct Transfer {
   bool beside_joined = false;   // Some rank adds zeros.
   trace::Span* span = nullptr;  // The operation's, if it is recorded.
 };
+
+// The elements of a tensor's whole, which are the same on every rank except in an alltoall.
+inline size_t extent_of(const Transfer& transfer) {
+  if (transfer.counts.empty()) return transfer.count;
+  return std::accumulate(transfer.counts.begin(), transfer.counts.end(), size_t{0});
+}
 
 // Tensors that may travel as one message: the same list on every rank, with outputs allocated. It
 // is one tensor, or several within the fusion threshold. An alltoall is always alone, and a barrier

@@ -36,11 +36,6 @@ std::shared_ptr<std::byte[]> allocate_buffers(size_t size) {
 }
 
 // The elements of a tensor's whole, which are the same on every rank.
-size_t extent_of(const Transfer& transfer) {
-  if (transfer.counts.empty()) return transfer.count;
-  return std::accumulate(transfer.counts.begin(), transfer.counts.end(), size_t{0});
-}
-
 // A packed allgather or reducescatter holds member 0's part of every tensor, then member 1's, and
 // so on. Calls `visit(transfer, offset in the tensor, offset in the buffer, size)` for each, in
 // bytes.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "common/wire.hpp"
+#include "runtime/mismatch.hpp"
 #include "runtime/reduce/types.hpp"
 
 namespace ringrun::engine {

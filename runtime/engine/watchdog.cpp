@@ -1,12 +1,11 @@
 #include "runtime/engine/watchdog.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "common/fd.hpp"
+#include "common/say.hpp"
 #include "common/thread.hpp"
 #include "common/wire.hpp"
+#include "runtime/engine/stall_survey.hpp"
 
 namespace ringrun::engine {
 namespace {
@@ -18,67 +17,6 @@ constexpr std::chrono::seconds kTimeToAnswer{1};
 constexpr size_t kMostOperationsAskedAbout = 64;
 constexpr size_t kMostOperationsInHangReport = 100'000;
 constexpr std::chrono::seconds kTimeForHangReport{2};
-
-struct Question {
-  uint32_t group = 0;
-  bool for_report = false;
-  std::vector<uint64_t> keys;  // Oldest first.
-  bool from_joined = false;
-};
-
-struct Answer {
-  uint64_t turns = 0;
-  bool stuck = false;
-  std::vector<uint8_t> has;  // By key of the question.
-};
-
-// What a survey showed.
-struct Findings {
-  std::vector<uint32_t> silent;
-  bool one_is_behind = false;
-  bool one_lacks_the_group = false;  // It has not added the process set yet, or has removed it.
-  std::vector<std::vector<uint32_t>> missing;  // By key of the question.
-};
-
-Findings findings_of(const Client::Answers& answers, std::span<const uint32_t> ranks, size_t keys,
-                     uint64_t own_turns) {
-  Findings findings{.missing = std::vector<std::vector<uint32_t>>(keys)};
-  for (const uint32_t rank : ranks) {
-    const auto found = answers.find(rank);
-    Answer answer;
-    if (found == answers.end()) {
-      findings.silent.push_back(rank);
-    } else if (found->second.empty()) {
-      findings.one_lacks_the_group = true;
-    } else {
-      answer = wire::decode<Answer>(found->second);
-      findings.one_is_behind |= answer.turns < own_turns || answer.stuck;
-    }
-    answer.has.resize(keys);
-    for (size_t key = 0; key < keys; ++key) {
-      if (answer.has[key] == 0) findings.missing[key].push_back(rank);
-    }
-  }
-  return findings;
-}
-
-// One line for each set of missing ranks.
-std::vector<std::string> report_of(const Findings& findings, std::span<const std::string> labels) {
-  std::vector<std::string> lines;
-  const auto& missing = findings.missing;
-  for (auto ranks = missing.begin(); ranks != missing.end(); ++ranks) {
-    if (ranks->empty() || std::find(missing.begin(), ranks, *ranks) != ranks) continue;
-    const auto others = std::count(ranks + 1, missing.end(), *ranks);
-    lines.push_back(formatted("{}{} waits for {}", labels[ranks - missing.begin()],
-                              others == 0 ? "" : formatted(", like at least {} more,", others),
-                              describe_ranks(*ranks)));
-  }
-  if (!findings.silent.empty()) {
-    lines.push_back(formatted("no answer from {}: stopped, cut off or not yet in ringrun_init",
-                              describe_ranks(findings.silent)));
-  }
-  return lines;
-}
 
 }  // namespace
 
@@ -218,7 +156,7 @@ void Watchdog::inquire(const Inquiry& inquiry) {
   const std::vector<std::string> lines = report_of(findings, inquiry.labels);
   const std::string when = formatted("after {:.0f} s", inquiry.waited.count());
   for (const std::string& line : lines) {
-    write_all(STDERR_FILENO, formatted("ringrun: stalled {}: {}\n", when, line));
+    say(formatted("stalled {}: {}", when, line));
   }
   const auto& late = findings.silent.empty() ? findings.missing.front() : findings.silent;
   const bool shuts_down = inquiry.is_fatal && !late.empty();

@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "common/environment.hpp"
-#include "common/nccl_version.hpp"
+#include "common/nccl_library.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 #include "common/wire.hpp"
 
@@ -76,7 +77,7 @@ Placement check_placement(runtime::Communicator& peers, const Device& device) {
   const Choice own{.gpu = device.uuid(),
                    .ordinal = device.ordinal(),
                    .nccl_version = nccl_version(),
-                   .may_share = variable("RINGRUN_SHARE_GPU") == "1"};
+                   .may_share = is_enabled(current_environment(), "RINGRUN_SHARE_GPU")};
   std::vector<Choice> choices;
   for (const std::string& bytes : peers.allgather(wire::encode(own))) {
     choices.push_back(wire::decode<Choice>(bytes));

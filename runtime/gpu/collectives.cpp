@@ -17,11 +17,6 @@ bool is_even(std::span<const size_t> counts) {
 
 }  // namespace
 
-size_t extent_of(const Transfer& transfer) {
-  if (transfer.counts.empty()) return transfer.count;
-  return std::accumulate(transfer.counts.begin(), transfer.counts.end(), size_t{0});
-}
-
 Collectives::Collectives(const Workspace& workspace, NcclCommunicator& nccl,
                          const runtime::Team& team, const engine::Batch& batch,
                          std::span<const uint32_t> present)

@@ -54,7 +54,4 @@ class Collectives {
   Plan reduction_;
 };
 
-// The elements of a tensor's whole, which are the same on every rank except in an alltoall.
-size_t extent_of(const engine::Transfer& transfer);
-
 }  // namespace ringrun::gpu

@@ -2,13 +2,11 @@
 
 #include "common/environment.hpp"
 #include "common/error.hpp"
-#include "common/nccl_version.hpp"
+#include "common/nccl_library.hpp"
 
 namespace ringrun::gpu {
 namespace {
 
-constexpr const char* kSoname = "libnccl.so.2";
-constexpr int kOldestVersion = NCCL_VERSION(2, 14, 3);
 constexpr const char* kAdvice =
     "install NCCL 2.14.3 or later, or set RINGRUN_NCCL_LIBRARY to the path of its libnccl.so.2";
 
@@ -21,10 +19,10 @@ int version_code(const Nccl& api) {
 Nccl load_nccl() {
   // A framework's own copy wins, because two copies in one process would each claim the GPU's
   // links.
-  const auto chosen = variable("RINGRUN_NCCL_LIBRARY");
-  const std::string file = chosen && !SharedLibrary::is_loaded(kSoname) ? *chosen : kSoname;
+  const auto chosen = variable(kNcclLibraryVariable);
+  const std::string file = chosen && !SharedLibrary::is_loaded(kNcclSoname) ? *chosen : kNcclSoname;
   Nccl api{SharedLibrary(file, kAdvice)};
-  if (const int code = version_code(api); code < kOldestVersion) {
+  if (const int code = version_code(api); code < kOldestNccl) {
     throw Error("{} is NCCL {}; {}", file, nccl_version_text(code), kAdvice);
   }
   return api;

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "common/nccl_version.hpp"
+#include "common/nccl_library.hpp"
 #include "common/thread.hpp"
 #include "runtime/gpu/backend.hpp"
 #include "runtime/gpu/bootstrap.hpp"

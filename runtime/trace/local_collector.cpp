@@ -1,11 +1,11 @@
 #include "runtime/trace/local_collector.hpp"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <mutex>
 
 #include "collector/collector.hpp"
+#include "common/interfaces.hpp"
 #include "common/thread.hpp"
 
 namespace ringrun::trace {
@@ -13,9 +13,7 @@ namespace {
 
 struct LocalCollector {
   LocalCollector() {
-    utsname system{};
-    ::uname(&system);
-    collector.begin_attempt(0, {system.nodename});
+    collector.begin_attempt(0, {host_name()});
     background_thread([this] { loop.run(); }).detach();
   }
 

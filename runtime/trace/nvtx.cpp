@@ -2,7 +2,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include "common/environment.hpp"
+#include "common/settings.hpp"
 
 namespace ringrun::trace::nvtx {
 namespace {
@@ -16,7 +16,7 @@ nvtxDomainHandle_t domain() {
 
 bool is_wanted() {
   return variable("NVTX_INJECTION64_PATH") &&
-         variable("HOROVOD_DISABLE_NVTX_RANGES").value_or("0") == "0";
+         !is_enabled(current_environment(), "HOROVOD_DISABLE_NVTX_RANGES");
 }
 
 uint64_t start_range(const std::string& title) {

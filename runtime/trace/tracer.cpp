@@ -6,6 +6,7 @@
 
 #include "common/environment.hpp"
 #include "common/interrupt.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 
 namespace ringrun::trace {
@@ -40,15 +41,11 @@ OpenTracers& open_tracers() {
 }
 
 uint64_t size_limit() {
-  constexpr const char* kName = "RINGRUN_TIMELINE_MAX_MB";
-  const std::optional<std::string> text = variable(kName);
-  const auto limit = text ? parse_number<double>(trimmed(*text)) : kDefaultLimitInMebibytes;
-  if (!limit || !(*limit >= 0)) {
-    throw Error("{} is {}, but must be a number of MiB, or 0 for no limit", kName,
-                in_quotes(text.value_or("")));
-  }
-  const double bytes = *limit * kMebibyte;
-  return *limit == 0 || bytes >= 0x1p63 ? UINT64_MAX : static_cast<uint64_t>(bytes);
+  const double limit =
+      number_setting<double>(current_environment(), "RINGRUN_TIMELINE_MAX_MB",
+                             kDefaultLimitInMebibytes, "a number of MiB, or 0 for no limit");
+  const double bytes = limit * kMebibyte;
+  return limit == 0 || bytes >= 0x1p63 ? UINT64_MAX : static_cast<uint64_t>(bytes);
 }
 
 }  // namespace
@@ -96,7 +93,7 @@ void Tracer::stop_timeline() {
 void Tracer::start_configured_timeline() {
   const std::optional<std::string> path = variable("HOROVOD_TIMELINE");
   if (!path || *path == collector::kDynamicTimeline) return;
-  start_timeline(*path, variable("HOROVOD_TIMELINE_MARK_CYCLES").value_or("0") != "0");
+  start_timeline(*path, is_enabled(current_environment(), "HOROVOD_TIMELINE_MARK_CYCLES"));
 }
 
 void Tracer::set_witness(Witness witness) {

@@ -142,6 +142,9 @@ class Focus {
   Focus* outer_ = nullptr;
 };
 
+static_assert(static_cast<int>(Kind::kBarrier) == RINGRUN_BARRIER,
+              "Kind begins as the C enum does");
+
 inline Kind kind_of(ringrun_collective collective, ringrun_op op) {
   const bool is_adasum = collective == RINGRUN_ALLREDUCE && op == RINGRUN_ADASUM;
   return is_adasum ? Kind::kAdasum : static_cast<Kind>(collective);

@@ -15,7 +15,7 @@
 
 #include "common/error.hpp"
 #include "common/fd.hpp"
-#include "common/nccl_version.hpp"
+#include "common/nccl_library.hpp"
 #include "runtime/gpu/nccl.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/rendezvous/test_job.hpp"

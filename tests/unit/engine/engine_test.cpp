@@ -418,7 +418,11 @@ TEST_CASE("Horovod's variables are read, and nonsense in them is named") {
                                         {"HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", "9"}});
   CHECK((given.fusion_threshold == 0 && given.stall_warning == 2.5s && given.stall_shutdown == 9s));
   CHECK(read_settings({{"HOROVOD_STALL_SHUTDOWN_TIME_SECONDS", "59"}}).stall_shutdown == kNever);
-  CHECK(read_settings({{"HOROVOD_STALL_CHECK_DISABLE", "1"}}).stall_warning == kNever);
+  for (const char* word : {"1", "True", "yes\r"}) {
+    CHECK(read_settings({{"HOROVOD_STALL_CHECK_DISABLE", word}}).stall_warning == kNever);
+  }
+  CHECK(read_settings({{"HOROVOD_STALL_CHECK_DISABLE", "false"}}).stall_warning != kNever);
+  CHECK_THROWS(read_settings({{"HOROVOD_STALL_CHECK_DISABLE", "maybe"}}));
   CHECK_THROWS_WITH(read_settings({{"HOROVOD_FUSION_THRESHOLD", "64M"}}),
                     "HOROVOD_FUSION_THRESHOLD is '64M', but must be a number of bytes");
   CHECK_THROWS(read_settings({{"HOROVOD_STALL_CHECK_TIME_SECONDS", "-1"}}));

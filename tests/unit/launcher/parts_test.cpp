@@ -135,13 +135,19 @@ TEST_CASE("the cache keeps hints for an hour, and takes anything odd for a miss"
 TEST_CASE("a check names the host whose clock or NCCL is off") {
   Plan plan;
   for (const char* name : {"a", "b", "c"}) plan.hosts.push_back({Host{name}});
-  std::vector<Examination> found(3, {Facts{.nccl_version = "2.28.9", .free_shm_bytes = 1U << 31}});
+  std::vector<Examination> found(3, {Facts{.nccl_version = 22809, .free_shm_bytes = 1U << 31}});
   CHECK_FALSE(has_problem(judge_hosts(plan, found)));
   found[0].clock_offset = -90s;
-  found[2].facts->nccl_version = "2.20.5";
+  found[2].facts->nccl_version = 22005;
   const std::string table = render_table(judge_hosts(plan, found));
   CHECK_THAT(table, ContainsSubstring("-90.000 s !") && ContainsSubstring("! a: its clock") &&
                         ContainsSubstring("! c: NCCL needs one version"));
+
+  for (Examination& each : found) each.facts->nccl_version = 2804;
+  found[1].facts->gpus.push_back({"A100"});
+  CHECK_THAT(
+      render_table(judge_hosts(plan, found)),
+      ContainsSubstring("2.8.4") && ContainsSubstring("! b: ringrun's library needs NCCL 2.14.3"));
 }
 
 }  // namespace
