@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from pathlib import Path
 from unittest import SkipTest
 
 from bench.figures import Figure
@@ -18,6 +19,8 @@ from tests.testbed.processes import wait_until
 Row = Callable[[Machine, int], Iterator[Figure]]
 
 TIME_LIMIT = 600
+# A smaller share of a step is lost in the noise.
+RESOLUTION = 0.02
 # For the programs in bench/workers.
 PYTHON_WORKER = {"PYTHONPATH": f"{BUILD / 'python'}:{ROOT}", "OMP_NUM_THREADS": "1"}
 # Otherwise a time depends more on when malloc returns pages than on the contender.
@@ -30,6 +33,14 @@ def cluster_of(here: Machine, hosts: int) -> closing[NamespaceCluster]:
     return closing(NamespaceCluster(here.sandbox, hosts))
 
 
+def set_congestion_control(hosts: Sequence[Machine], tuned: bool) -> None:
+    """ringrun avoids BBR by itself. Tuned peers get the same gain."""
+    setting = Path("/proc/sys/net/ipv4/tcp_congestion_control")
+    usual = setting.read_text().strip()
+    for host in hosts:
+        host.sh(f"echo {'reno' if tuned and usual == 'bbr' else usual} >{setting}")
+
+
 def compare(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
     """Runs the contenders in turn, after one round to warm up, and returns their medians."""
     _, *counted = ({name: run() for name, run in contenders.items()} for _ in range(1 + rounds))
@@ -39,7 +50,8 @@ def compare(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[
 def added(seconds: Mapping[str, Sequence[float]], name: str) -> float:
     """The median milliseconds by which a contender's turn exceeds that of "alone" beside it."""
     pairs = zip(seconds[name], seconds["alone"], strict=True)
-    return 1000 * statistics.median(own - alone for own, alone in pairs)
+    least = RESOLUTION * statistics.median(seconds["alone"])
+    return 1000 * max(least, statistics.median(own - alone for own, alone in pairs))
 
 
 def milliseconds(

@@ -19,18 +19,16 @@ def _draw(path: Path, width: int, height: int, commands: Sequence[str]) -> None:
 
 
 def draw_races(races: Sequence[Race], path: Path) -> None:
-    # An added time can drown in noise and come out negative, which the scale cannot show.
-    shown = [race for race in races if race.speedup > 0]
     _draw(
         path,
         1100,
-        70 + 17 * len(shown),
+        70 + 17 * len(races),
         [
             "$races << END",
-            *(f'"{race.work}" {race.speedup} {race.target}' for race in shown),
+            *(f'"{race.work}" {race.speedup} {race.target}' for race in races),
             "END",
             "set logscale x; set xrange [0.5:*]; set xtics (0.5, 1, 2, 5, 10, 20, 50, 100, 500)",
-            f"set yrange [{len(shown)}:-1]; set grid xtics",
+            f"set yrange [{len(races)}:-1]; set grid xtics",
             "set xlabel 'Speed-up over the fastest peer; a cross marks the target'",
             "plot $races using 2:0:(1):2:($0-0.3):($0+0.3):ytic(1) with boxxyerror "
             f"fill solid linecolor {_BLUE}, '' using 3:0 with points pointtype 2 linecolor {_RED}",

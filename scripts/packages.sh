@@ -11,6 +11,7 @@ declare -A packages=(
     libmpich-dev libopenmpi-dev"
   [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
   [fuzz]="clang-22 libclang-rt-22-dev"
+  [bench]="gnuplot-nox time"
   [ci]="ccache"
 )
 

@@ -51,7 +51,8 @@ OPEN_MPI = Launcher(
     "mpirun.openmpi --oversubscribe --bind-to none --mca pml ob1",
     here="--mca btl self,vader --mca oob_tcp_if_include lo",
     there="--mca btl self,tcp --mca btl_tcp_if_include eth0 --mca oob_tcp_if_include eth0 "
-    "--mca plm_rsh_no_tree_spawn 1 -x HWLOC_PLUGINS_PATH -H {hosts}",
+    "--mca plm_rsh_no_tree_spawn 1 -H {hosts} "
+    "--mca orte_launch_agent 'env HWLOC_PLUGINS_PATH=/nonexistent orted'",
     compiler="mpicc.openmpi bench/peers/one_allreduce_mpi.c",
 )
 

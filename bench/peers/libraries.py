@@ -29,6 +29,8 @@ PIPELINED = (
     "--mca coll_tuned_allreduce_algorithm_segmentsize 262144 "
     "--mca coll_tuned_reduce_scatter_block_algorithm 3"
 )
+# UCX would find that the test hosts share a kernel, and bypass the network.
+MPICH_OVER_TCP = "-iface eth0 -genv UCX_TLS self,tcp -genv UCX_NET_DEVICES eth0"
 MPICH_DOUBLING = (
     "-genv MPIR_CVAR_DEVICE_COLLECTIVES none "
     "-genv MPIR_CVAR_ALLREDUCE_INTRA_ALGORITHM recursive_doubling"
@@ -141,9 +143,7 @@ def mpich(work: Work) -> list[Contender]:
     if work.hosts == 1:
         flags, settings = "-launcher fork -iface lo", ["-genv UCX_TLS self,posix"]
     else:
-        # UCX would find that the test hosts share a kernel, and bypass the network.
-        flags = f"-iface eth0 -hosts {work.host_list} -genv UCX_TLS self,tcp"
-        flags += " -genv UCX_NET_DEVICES eth0"
+        flags = f"-hosts {work.host_list} {MPICH_OVER_TCP}"
         settings = ["-genv UCX_TCP_TX_SEG_SIZE 64k -genv UCX_TCP_RX_SEG_SIZE 128k"]
     if work.collective == "allreduce":
         settings.append(MPICH_DOUBLING)

@@ -13,10 +13,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from bench.figures import Figure, Sweep
-from bench.measure import Row, cluster_of
+from bench.measure import Row, cluster_of, set_congestion_control
 from bench.peers import libraries
 from bench.peers.libraries import FLOOR, SHARED, SHARED_FLOOR, Contender, Work
 from tests.testbed import Host, Machine
@@ -30,7 +29,6 @@ OUT, IN = "out_of_place", "in_place"
 MPIS = ("Open MPI", "MPICH")
 # A setting that is this many times slower than the best MPI at every size runs only once.
 HOPELESS = 2
-CONGESTION = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 
 
 @dataclass(frozen=True)
@@ -141,7 +139,6 @@ def is_hopeless(contender: Contender, times: Times) -> bool:
 def measure(case: Case, here: Machine, rounds: int) -> Times:
     times: Times = defaultdict(lambda: defaultdict(list))
     contenders = contenders_of(case)
-    usual = CONGESTION.read_text().strip()
     with ExitStack() as stack:
         machine = here
         nodes: list[Host] = []
@@ -152,10 +149,7 @@ def measure(case: Case, here: Machine, rounds: int) -> Times:
             node.sh(f"tc qdisc add dev eth0 root tbf rate {case.rate} burst 256k latency 5ms")
         for _ in range(rounds):
             for contender in contenders:
-                # ringrun avoids BBR by itself. The tuned peers and the floor get the same gain.
-                helped = contender.tuned or contender.library == FLOOR
-                for node in nodes:
-                    node.sh(f"echo {'reno' if helped and usual == 'bbr' else usual} >{CONGESTION}")
+                set_congestion_control(nodes, contender.tuned or contender.library == FLOOR)
                 run_once(machine, contender, case.work, times)
             contenders = [each for each in contenders if not is_hopeless(each, times)]
     return times

@@ -6,7 +6,7 @@ from functools import partial
 from statistics import median
 
 from bench.figures import Figure, Race, Reading
-from bench.measure import PYTHON_WORKER, TIME_LIMIT, Row, added, cluster_of
+from bench.measure import PYTHON_WORKER, TIME_LIMIT, Row, added, cluster_of, set_congestion_control
 from tests.testbed import Machine
 from tests.testbed.environments import python_in
 
@@ -16,6 +16,7 @@ PEERS = "strategy", "packed strategy"
 def steps(where: str, hosts: str, interface: str, here: Machine, rounds: int) -> Iterator[Figure]:
     worker = python_in("tensorflow"), "-m", "bench.workers.keras_steps", 4 * rounds, interface
     with cluster_of(here, 2) as cluster:
+        set_congestion_control(cluster.nodes, tuned=True)
         result = cluster.head.ringrun(f"-H {hosts}", *worker, env=PYTHON_WORKER, timeout=TIME_LIMIT)
     for model, seconds, sent in map(json.loads, result.check().by_rank()[0]):
         work = f"Added to a {1000 * median(seconds['alone']):.0f} ms step of {model}, {where}"

@@ -10,7 +10,16 @@ from statistics import median
 from typing import Any
 
 from bench.figures import Figure, Race
-from bench.measure import KEEP_PAGES, PYTHON_WORKER, TIME_LIMIT, Row, added, cluster_of
+from bench.measure import (
+    KEEP_PAGES,
+    PYTHON_WORKER,
+    TIME_LIMIT,
+    Row,
+    added,
+    cluster_of,
+    set_congestion_control,
+)
+from bench.peers.libraries import MPICH_OVER_TCP
 from tests.testbed import ROOT, Job, Machine
 from tests.testbed.environments import python_in
 
@@ -37,7 +46,8 @@ def times(machine: Machine, hosts: str, task: str, *arguments: object) -> list[A
     machine.sandbox.environment |= KEEP_PAGES
     ours = under_ringrun(machine, hosts, task, *arguments).wait(TIME_LIMIT)
     python = python_in("horovod")
-    mpirun = python.with_name("mpirun"), "-hosts", hosts, "-np", 2
+    network = MPICH_OVER_TCP.split() if "," in hosts else []
+    mpirun = python.with_name("mpirun"), "-hosts", hosts, "-np", 2, *network
     command = *mpirun, python, *WORKER, task, "horovod", *arguments
     theirs = machine.run(*command, env=PYTHON_WORKER | {"PYTHONPATH": ROOT}, timeout=TIME_LIMIT)
     return [json.loads(result.check().stdout.splitlines()[-1]) for result in (ours, theirs)]
@@ -66,6 +76,7 @@ def one_host(here: Machine, rounds: int) -> Iterator[Figure]:
 
 def two_hosts(here: Machine, rounds: int) -> Iterator[Figure]:
     with cluster_of(here, 2) as cluster:
+        set_congestion_control(cluster.nodes, tuned=True)
         yield from steps(cluster["node1"], "node1:1,node2:1", "two hosts", rounds)
 
 

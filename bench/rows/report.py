@@ -43,7 +43,7 @@ def record(machine: Machine, megabytes: int) -> Path:
 
 
 def report_on(trace: Path) -> list[object]:
-    return [program("ringrun-report"), trace, "--json", "--html", "page.html"]
+    return [program("ringrun-report"), trace, "--json", "--html", trace.with_name("page.html")]
 
 
 def read(here: Machine, rounds: int) -> Iterator[Figure]:
