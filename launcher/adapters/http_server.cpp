@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 
@@ -41,13 +42,13 @@ HttpServer::HttpServer(io::Loop& loop, size_t body_limit, Handler handler, Fault
 HttpServer::~HttpServer() = default;
 
 bool HttpServer::make_room() {
-  if (exchanges_.empty()) return true;
-  const auto oldest = exchanges_.begin();
-  const Crowd::Verdict verdict = crowd_.judge(exchanges_.size(), oldest->second->came);
-  if (verdict != Crowd::Verdict::kDropOldestAndAccept) return verdict == Crowd::Verdict::kAccept;
   // One that has made its request is owed an answer.
-  if (oldest->second->stall.pending()) exchanges_.erase(oldest);
-  return true;
+  const auto oldest = std::ranges::find_if(
+      exchanges_, [](const auto& each) { return each.second->stall.pending(); });
+  if (oldest == exchanges_.end()) return true;
+  const Crowd::Verdict verdict = crowd_.judge(exchanges_.size(), oldest->second->came);
+  if (verdict == Crowd::Verdict::kDropOldestAndAccept) exchanges_.erase(oldest);
+  return verdict != Crowd::Verdict::kWait;
 }
 
 void HttpServer::admit(Fd caller) {

@@ -23,8 +23,11 @@ void introduce(int socket, const Credentials& credentials, CallerId id) {
 
 Clock::time_point Listener::Visitor::deadline() const { return came + kIntroductionTime; }
 
-Listener::Listener(Fd socket, Credentials credentials, Monitor& monitor)
-    : socket_(std::move(socket)), credentials_(std::move(credentials)), monitor_(monitor) {
+Listener::Listener(Fd socket, Credentials credentials, size_t ranks, Monitor& monitor)
+    : socket_(std::move(socket)),
+      credentials_(std::move(credentials)),
+      ranks_(ranks),
+      monitor_(monitor) {
   thread_ = background_thread([this] {
     try {
       while (!stopping_) serve();
@@ -65,8 +68,8 @@ void Listener::serve() {
 
 bool Listener::accept_visitor() {
   // A rank introduces itself at once, so the oldest visitor is the likeliest stranger.
-  if (!visitors_.empty()) {
-    const Crowd::Verdict verdict = crowd_.judge(visitors_.size(), visitors_.front().came);
+  if (visitors_.size() > ranks_) {
+    const Crowd::Verdict verdict = crowd_.judge(visitors_.size() - ranks_, visitors_.front().came);
     if (verdict == Crowd::Verdict::kWait) return false;
     if (verdict == Crowd::Verdict::kDropOldestAndAccept) visitors_.pop_front();
   }

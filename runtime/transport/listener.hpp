@@ -30,7 +30,8 @@ void introduce(int socket, const Credentials& credentials, CallerId id);
 // this rank's program, nor behind a stranger. Each arrival wakes the monitor's subscribers.
 class Listener {
  public:
-  Listener(Fd socket, Credentials credentials, Monitor& monitor);
+  // `ranks` is how many rightful callers there can be at once.
+  Listener(Fd socket, Credentials credentials, size_t ranks, Monitor& monitor);
   ~Listener();
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
@@ -57,6 +58,7 @@ class Listener {
 
   Fd socket_;
   Credentials credentials_;
+  size_t ranks_;
   Crowd crowd_;
   Monitor& monitor_;
   std::list<Visitor> visitors_;  // Oldest first.

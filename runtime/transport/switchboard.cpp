@@ -71,7 +71,7 @@ bool Switchboard::is_local(uint32_t peer) const {
 
 Listener& Switchboard::start_listener(std::optional<Listener>& listener, Fd socket) {
   return listener.emplace(std::move(socket), client_.credentials_of(client_.ticket().rank),
-                          monitor_);
+                          client_.machine_of_rank().size(), monitor_);
 }
 
 Listener& Switchboard::local_listener() {

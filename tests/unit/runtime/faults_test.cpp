@@ -253,7 +253,7 @@ TEST_CASE("a listener admits a rank while strangers babble, guess or say nothing
   getrlimit(RLIMIT_NOFILE, &usual);
   const rlimit low{1024, usual.rlim_max};
   setrlimit(RLIMIT_NOFILE, &low);
-  Listener listener(std::move(socket), credentials, monitor);
+  Listener listener(std::move(socket), credentials, 4, monitor);
   setrlimit(RLIMIT_NOFILE, &usual);
   const auto deadline = Clock::now() + std::chrono::seconds(30);
   const auto call = [&] { return connect_tcp(endpoint, deadline); };
