@@ -34,10 +34,6 @@ std::chrono::milliseconds longest_wait(const std::vector<RankView>& views) {
 
 }  // namespace
 
-void say_on_stderr(const std::string& text) {
-  write_all(STDERR_FILENO, formatted("ringrun: {}\n", text));
-}
-
 Collector::Collector(io::Loop& loop, Settings settings)
     : loop_(loop), settings_(std::move(settings)) {}
 
@@ -144,7 +140,9 @@ void Collector::handle(LinkId id, Link& link, const Hello& hello) {
 }
 
 void Collector::handle(LinkId id, Link& link, Traffic traffic) {
-  const auto is_known = [](const Sent& sent) { return sent.via <= Via::kNccl; };
+  const auto is_known = [](const Sent& sent) {
+    return static_cast<size_t>(sent.via) < kViaNames.size();
+  };
   if (!std::all_of(traffic.sent.begin(), traffic.sent.end(), is_known)) {
     throw Error("there is no such transport");
   }

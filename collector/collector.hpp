@@ -10,10 +10,9 @@
 #include "collector/timeline/director.hpp"
 #include "collector/traffic_account.hpp"
 #include "common/io/channel.hpp"
+#include "common/say.hpp"
 
 namespace ringrun::collector {
-
-void say_on_stderr(const std::string& text);
 
 // Gathers a job's timelines, traffic and hang reports. It runs beside the rendezvous server, in the
 // launcher or in rank 0, and lasts through all attempts.
@@ -22,7 +21,7 @@ void say_on_stderr(const std::string& text);
 class Collector final : private Director::Host {
  public:
   struct Settings {
-    std::function<void(const std::string&)> say = say_on_stderr;
+    std::function<void(const std::string&)> say = ringrun::say;
     // Asks the agents, if there are any, for on_processes() of every rank.
     io::Callback look_at_processes;
     bool counts_traffic = false;

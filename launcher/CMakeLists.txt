@@ -16,8 +16,6 @@ add_library(ringrun_launcher STATIC
   adapters/gloo_server.cpp
   adapters/guards.cpp
   adapters/http_server.cpp
-  adapters/mpirun.cpp
-  adapters/mpirun_command.cpp
   adapters/pmi_server.cpp
   adapters/pmi_wire.cpp
   adapters/socket_owner.cpp
@@ -67,6 +65,8 @@ add_library(ringrun_launcher STATIC
   login/local_agents.cpp
   login/login.cpp
   login/shared_connections.cpp
+  mpirun/command.cpp
+  mpirun/mpirun.cpp
   network/address_race.cpp
   network/tunnel.cpp
   nodes/gathering.cpp
@@ -78,6 +78,7 @@ add_library(ringrun_launcher STATIC
   output/json_reports.cpp
   output/live_rows.cpp
   output/printer.cpp
+  output/result_files.cpp
   output/sink.cpp
   output/stdin_pump.cpp
   process/capture.cpp

@@ -33,7 +33,7 @@ add_subdirectory(trace)
 
 # The C API, for the shared library and for the programs that carry a copy of it.
 add_library(ringrun_api OBJECT
-  api.cpp elastic_api.cpp shared_api.cpp engine/api.cpp gpu/api.cpp trace/api.cpp)
+  api/blocking.cpp api/cuda.cpp api/elastic.cpp api/engine.cpp api/shared.cpp api/trace.cpp)
 target_compile_definitions(ringrun_api PRIVATE RINGRUN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ringrun_api PUBLIC ringrun_engine ringrun_meeting)
 

@@ -1,17 +1,15 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "cmd/ringrun/runtime_use.hpp"
-#include "collector/collector.hpp"
 #include "common/error.hpp"
 #include "common/fd.hpp"
-#include "launcher/adapters/mpirun.hpp"
+#include "common/say.hpp"
 #include "launcher/agent/gpu_count.hpp"
 #include "launcher/agent/keeper.hpp"
 #include "launcher/check/check.hpp"
@@ -23,8 +21,9 @@
 #include "launcher/hosts/sources.hpp"
 #include "launcher/launcher.hpp"
 #include "launcher/login/host_memory.hpp"
+#include "launcher/mpirun/mpirun.hpp"
 #include "launcher/nodes/nodes.hpp"
-#include "launcher/output/say.hpp"
+#include "launcher/output/result_files.hpp"
 #include "launcher/process/self.hpp"
 #include "launcher/process/spawn.hpp"
 
@@ -43,27 +42,6 @@ void open_standard_descriptors() {
   for (int descriptor = 0; descriptor < 3; ++descriptor) {
     if (::fcntl(descriptor, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
-}
-
-// Opened first, so that a bad path fails at once and an earlier job's summary cannot pass for ours.
-Fd create_summary(const std::string& path) {
-  if (path.empty()) return {};
-  Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (!file) {
-    throw UsageError("cannot create {} for --summary-json: {}", in_quotes(path), errno_text());
-  }
-  return file;
-}
-
-// For the same reasons. It stays empty unless the ranks use the library.
-void create_timeline(const Options& options, const Environment& environment) try {
-  constexpr std::string_view kName = "HOROVOD_TIMELINE";
-  const bool is_unset = std::ranges::find(options.unsets, kName) != options.unsets.end();
-  const bool is_inherited = !is_unset && !options.exports.contains(kName);
-  const auto path = variable(is_inherited ? environment : options.exports, kName);
-  if (path && *path != collector::kDynamicTimeline) collector::create_empty_timeline(*path);
-} catch (const Error& error) {
-  throw UsageError("{}", error.what());
 }
 
 HostList find_hosts(const std::optional<Membership>& member, const Options& options,

@@ -7,8 +7,11 @@
 #include <optional>
 
 #include "common/io/channel.hpp"
+#include "common/phrases.hpp"
+#include "common/say.hpp"
 #include "common/text.hpp"
 #include "launcher/adapters/adapters.hpp"
+#include "launcher/agent/gpu_count.hpp"
 #include "launcher/agent/host_problem.hpp"
 #include "launcher/agent/process_tree.hpp"
 #include "launcher/agent/program.hpp"
@@ -18,7 +21,6 @@
 #include "launcher/agent/worker_environment.hpp"
 #include "launcher/agent/workers.hpp"
 #include "launcher/job/outcome.hpp"
-#include "launcher/output/say.hpp"
 #include "launcher/process/capture.hpp"
 #include "launcher/process/self.hpp"
 
@@ -92,10 +94,9 @@ class Agent {
     environment_["PWD"] = enter_directory(setup_.directory, environment_);
     program_ = locate_program(setup_.program, environment_);
     if (!setup_.count_gpus) return survey();
-    gpu_count_.emplace(loop_, children_,
-                       SpawnRequest{kOwnImage, {"ringrun", "--count-gpus"}, &environment_},
+    gpu_count_.emplace(loop_, children_, gpu_count_request(&environment_),
                        [this](const std::optional<std::string>& output) {
-                         gpus_ = parse_number<uint32_t>(output.value_or("")).value_or(0);
+                         gpus_ = read_gpu_count(output);
                          attempt([this] { survey(); });
                        });
   }

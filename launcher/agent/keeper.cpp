@@ -13,9 +13,9 @@
 
 #include "common/error.hpp"
 #include "common/fd.hpp"
+#include "common/say.hpp"
 #include "launcher/agent/agent.hpp"
 #include "launcher/agent/process_tree.hpp"
-#include "launcher/output/say.hpp"
 
 namespace ringrun::launcher {
 namespace {

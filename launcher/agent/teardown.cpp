@@ -3,8 +3,8 @@
 #include <csignal>
 
 #include "common/format.hpp"
+#include "common/phrases.hpp"
 #include "launcher/agent/process_tree.hpp"
-#include "launcher/job/outcome.hpp"
 
 namespace ringrun::launcher {
 namespace {

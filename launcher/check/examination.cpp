@@ -2,9 +2,10 @@
 
 #include <deque>
 
+#include "common/phrases.hpp"
+#include "common/say.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/login/agent_link.hpp"
-#include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 
 namespace ringrun::launcher {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "common/format.hpp"
-#include "launcher/job/outcome.hpp"
+#include "common/phrases.hpp"
 
 namespace ringrun::launcher {
 namespace {

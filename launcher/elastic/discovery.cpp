@@ -2,8 +2,8 @@
 
 #include <csignal>
 
+#include "common/phrases.hpp"
 #include "launcher/hosts/hostfile.hpp"
-#include "launcher/job/outcome.hpp"
 
 namespace ringrun::launcher {
 namespace {

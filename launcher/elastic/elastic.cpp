@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "common/error.hpp"
+#include "common/phrases.hpp"
 #include "launcher/job/verdict.hpp"
 
 namespace ringrun::launcher {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/error.hpp"
+#include "common/phrases.hpp"
 
 namespace ringrun::launcher {
 namespace {

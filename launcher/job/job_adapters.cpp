@@ -1,6 +1,7 @@
 // The part of Job that answers the agents' adapters, and sees to it that MPI ranks do not wait for
 // ever for one that has left.
 #include "common/error.hpp"
+#include "common/phrases.hpp"
 #include "launcher/job/job.hpp"
 
 namespace ringrun::launcher {

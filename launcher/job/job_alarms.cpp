@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "common/format.hpp"
+#include "common/phrases.hpp"
 #include "launcher/elastic/elastic.hpp"
 #include "launcher/job/job.hpp"
 

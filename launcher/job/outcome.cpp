@@ -1,6 +1,7 @@
 #include "launcher/job/outcome.hpp"
 
 #include "common/format.hpp"
+#include "common/phrases.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -46,21 +47,10 @@ std::string final_report(const Outcome& outcome) {
     if (outcome.is_consequence(rank)) ++consequences;
   }
   if (consequences > 0) {
-    report += formatted("; {} {}rank{} ended as a consequence", consequences,
-                        cause.rank ? "other " : "", consequences == 1 ? "" : "s");
+    report += formatted("; {} ended as a consequence",
+                        counted(consequences, cause.rank ? "other rank" : "rank"));
   }
   return report;
-}
-
-std::string abridged(const std::vector<std::string>& names) {
-  constexpr size_t kShown = 5;
-  if (names.size() <= kShown) return joined(names, ", ");
-  return formatted("{} and {} more", joined({names.begin(), names.begin() + kShown}, ", "),
-                   names.size() - kShown);
-}
-
-std::string in_seconds(Duration duration) {
-  return formatted("{} s", std::chrono::duration<double>(duration).count());
 }
 
 }  // namespace ringrun::launcher

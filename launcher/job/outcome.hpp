@@ -57,10 +57,4 @@ std::string describe(const Exited& exit, const std::string& host);
 // The launcher's last words, ending with the root cause.
 std::string final_report(const Outcome& outcome);
 
-// "a, b, c and 5 more".
-std::string abridged(const std::vector<std::string>& names);
-
-// "30 s" or "0.5 s".
-std::string in_seconds(Duration duration);
-
 }  // namespace ringrun::launcher

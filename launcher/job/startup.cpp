@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/error.hpp"
+#include "common/phrases.hpp"
 #include "launcher/job/placement.hpp"
 #include "launcher/network/address_race.hpp"
 #include "rendezvous/ticket.hpp"

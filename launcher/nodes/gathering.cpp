@@ -4,8 +4,9 @@
 
 #include "common/io/channel.hpp"
 #include "common/io/secure_socket.hpp"
+#include "common/phrases.hpp"
+#include "common/say.hpp"
 #include "launcher/nodes/keep_alive.hpp"
-#include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 
 namespace ringrun::launcher {

@@ -5,6 +5,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "launcher/agent/gpu_count.hpp"
 #include "launcher/hosts/ranges.hpp"
 #include "launcher/hosts/schedulers.hpp"
 #include "launcher/nodes/shared_secret.hpp"
@@ -95,8 +96,7 @@ Slots slots_of_node(const Options& options, uint32_t nodes, const std::optional<
   if (!requested) return {};
   if (requested->text == "cpu") return {std::max(std::thread::hardware_concurrency(), 1U)};
   if (requested->text != "auto") return requested->slots(1);
-  const auto gpus = capture_output({kOwnImage, {"ringrun", "--count-gpus"}});
-  return {std::max(parse_number<uint32_t>(gpus.value_or("")).value_or(0), 1U)};
+  return {std::max(read_gpu_count(capture_output(gpu_count_request())), 1U)};
 }
 
 // The step's first node, and a port that follows from the step's name.

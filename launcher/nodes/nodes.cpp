@@ -1,12 +1,12 @@
 #include "launcher/nodes/nodes.hpp"
 
 #include "common/error.hpp"
+#include "common/say.hpp"
 #include "launcher/launcher.hpp"
 #include "launcher/nodes/gathering.hpp"
 #include "launcher/nodes/relay.hpp"
 #include "launcher/nodes/shared_secret.hpp"
 #include "launcher/output/json_reports.hpp"
-#include "launcher/output/say.hpp"
 
 namespace ringrun::launcher {
 namespace {

@@ -4,12 +4,13 @@
 #include <csignal>
 
 #include "common/io/channel.hpp"
+#include "common/phrases.hpp"
+#include "common/say.hpp"
 #include "launcher/job/outcome.hpp"
 #include "launcher/login/carrier_process.hpp"
 #include "launcher/nodes/arrival.hpp"
 #include "launcher/nodes/keep_alive.hpp"
 #include "launcher/nodes/shared_secret.hpp"
-#include "launcher/output/say.hpp"
 #include "launcher/process/self.hpp"
 
 namespace ringrun::launcher {

@@ -16,7 +16,3 @@ else()
   target_compile_options(fuzzer PRIVATE -O0)
   add_test(NAME fuzz_replay COMMAND fuzzer ${CMAKE_CURRENT_SOURCE_DIR}/corpus)
 endif()
-
-# The rank of tests/e2e/test_soak.py.
-add_executable(soak_worker ../workers/soak_worker.cpp)
-target_link_libraries(soak_worker PRIVATE ringrun::ringrun)

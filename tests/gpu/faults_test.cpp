@@ -7,7 +7,7 @@
 #include <cstring>
 #include <ringrun/cuda.hpp>
 
-#include "runtime/api.hpp"
+#include "runtime/api/boundary.hpp"
 #include "runtime/gpu/bootstrap.hpp"
 #include "tests/gpu/harness.hpp"
 #include "tests/unit/catch.hpp"

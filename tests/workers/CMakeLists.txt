@@ -24,3 +24,6 @@ target_link_libraries(elastic_worker PRIVATE ringrun::ringrun)
 
 add_executable(campaign_worker campaign_worker.cpp)
 target_link_libraries(campaign_worker PRIVATE ringrun::ringrun)
+
+add_executable(soak_worker soak_worker.cpp)
+target_link_libraries(soak_worker PRIVATE ringrun::ringrun)

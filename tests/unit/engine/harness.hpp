@@ -4,7 +4,7 @@
 #include <future>
 #include <ringrun/engine.hpp>
 
-#include "runtime/api.hpp"
+#include "runtime/api/boundary.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/runtime/ranks.hpp"
 

@@ -1,9 +1,9 @@
-#include "launcher/adapters/mpirun.hpp"
+#include "launcher/mpirun/mpirun.hpp"
 
-#include "launcher/adapters/mpirun_command.hpp"
+#include "common/say.hpp"
 #include "launcher/agent/worker_environment.hpp"
 #include "launcher/launcher.hpp"
-#include "launcher/output/say.hpp"
+#include "launcher/mpirun/command.hpp"
 #include "launcher/process/capture.hpp"
 
 namespace ringrun::launcher {

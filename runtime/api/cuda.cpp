@@ -1,4 +1,4 @@
-#include "runtime/api.hpp"
+#include "runtime/api/boundary.hpp"
 
 #include <ringrun/cuda.h>
 

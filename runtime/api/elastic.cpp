@@ -4,7 +4,7 @@
 
 #include "common/interrupt.hpp"
 #include "rendezvous/lobby.hpp"
-#include "runtime/api.hpp"
+#include "runtime/api/boundary.hpp"
 #include "runtime/errors.hpp"
 
 namespace ringrun::runtime {

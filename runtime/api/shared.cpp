@@ -1,4 +1,4 @@
-#include "runtime/api.hpp"
+#include "runtime/api/boundary.hpp"
 #include "runtime/errors.hpp"
 #include "runtime/transport/shared_heap.hpp"
 

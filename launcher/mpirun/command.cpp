@@ -1,4 +1,4 @@
-#include "launcher/adapters/mpirun_command.hpp"
+#include "launcher/mpirun/command.hpp"
 
 #include <algorithm>
 
