@@ -20,7 +20,6 @@
 #include "launcher/agent/teardown.hpp"
 #include "launcher/agent/worker_environment.hpp"
 #include "launcher/agent/workers.hpp"
-#include "launcher/job/outcome.hpp"
 #include "launcher/process/capture.hpp"
 #include "launcher/process/self.hpp"
 

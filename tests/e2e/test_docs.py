@@ -25,8 +25,6 @@ BLOCKS = [block for page in PAGES for block in blocks_of(page) if not block.excu
 RUN = ("ringrun ", "ringrun-report ", "exec ringrun ", "srun ", "export ")
 NOT_RUN = {
     "scripts/": "these build, test or measure the whole project",
-    "bench/": "a benchmark takes minutes",
-    "build/bin/ringrun -np 2 build/bin/engine_bench": "likewise",
     "cmake --install ": "the tests of installing do it, into a folder of their own",
     "pip install ": "likewise",
 }
