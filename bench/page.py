@@ -37,7 +37,7 @@ def _setting() -> str:
         "conda-forge's MPICH": _version(find_mpi("conda-mpich").mpirun, "--version"),
         "mpi4py": _package("mpi4py", "mpi4py"),
         "PyTorch": _package("torch", "torch"),
-        "TensorFlow": _package("tensorflow", "tensorflow"),
+        "TensorFlow": _package("tensorflow", "tensorflow-cpu"),
         "Horovod": f"{_package('horovod', 'horovod')} on PyTorch {_package('horovod', 'torch')}",
     }
     return (

@@ -18,6 +18,10 @@ def _draw(path: Path, width: int, height: int, commands: Sequence[str]) -> None:
         subprocess.run(["gnuplot"], input=script.encode(), stdout=file, check=True)
 
 
+def _label(race: Race) -> str:
+    return f"{race.work.replace('`', '')} ({race.interface})"
+
+
 def draw_races(races: Sequence[Race], path: Path) -> None:
     _draw(
         path,
@@ -25,7 +29,7 @@ def draw_races(races: Sequence[Race], path: Path) -> None:
         70 + 17 * len(races),
         [
             "$races << END",
-            *(f'"{race.work}" {race.speedup} {race.target}' for race in races),
+            *(f'"{_label(race)}" {race.speedup} {race.target}' for race in races),
             "END",
             "set logscale x; set xrange [0.5:*]; set xtics (0.5, 1, 2, 5, 10, 20, 50, 100, 500)",
             f"set yrange [{len(races)}:-1]; set grid xtics",
@@ -41,7 +45,7 @@ def draw_sweeps(sweeps: Sequence[Sweep], path: Path) -> None:
     commands = [
         f"set multiplot layout {rows},{_COLUMNS} title "
         "'Speed-up over the fastest tuned MPI by size: ringrun in blue, the floor in grey'",
-        "set logscale xy; set xrange [4:2**27]; set yrange [0.4:10]; set ytics (0.5, 1, 2, 4, 8)",
+        "set logscale xy; set xrange [4:2**27]; set yrange [0.15:10]; set ytics (0.25, 0.5, 1, 2, 4, 8)",
         "set xtics ('8 B' 8, '1 KiB' 2**10, '128 KiB' 2**17, '16 MiB' 2**24); set grid",
     ]
     for sweep in sweeps:
