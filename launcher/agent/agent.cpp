@@ -290,7 +290,6 @@ class Agent {
   }
 
   void lose_launcher() {
-    // The launcher, if it is still there, sees the end of the channel now and not after the grace.
     channel_.reset();
     const Fd nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
     for (int standard = 0; standard < 3; ++standard) ::dup2(nowhere.get(), standard);

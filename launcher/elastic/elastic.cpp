@@ -9,12 +9,6 @@
 #include "launcher/job/verdict.hpp"
 
 namespace ringrun::launcher {
-namespace {
-
-// After this many failures in a row with no progress, a host gets no more new workers.
-constexpr uint32_t kMostStrikes = 3;
-
-}  // namespace
 
 Elastic::Elastic(const Plan& plan, Effects& effects, Fleet& fleet, Outcome& outcome)
     : plan_(plan),

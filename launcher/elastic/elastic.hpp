@@ -47,6 +47,8 @@ class Elastic {
  private:
   using Stage = Worker::Stage;
   enum class Wait : uint8_t { kNothing, kMembers, kSlots, kOutput, kCompany };
+  // After this many failures in a row with no progress, a host gets no more new workers.
+  static constexpr uint32_t kMostStrikes = 3;
 
   // Failures: elastic.cpp.
   void review_by(Clock::time_point time) { review_due_ = std::min(review_due_, time); }

@@ -57,11 +57,10 @@ bool Elastic::has_waited(Wait wait, Duration limit, const std::string& for_what)
 Duration Elastic::patience() const { return options_.elastic_timeout + options_.start_timeout; }
 
 void Elastic::found() {
-  if (const auto pending = pool_.pending(); !pending.empty()) {
-    // Each login has a deadline of its own.
-    has_waited(Wait::kSlots, 24h, abridged(pending) + " to be ready");
+  // Each login has a deadline of its own, but hosts that fail theirs may take turns for ever.
+  const auto pending = pool_.pending();
+  if (!pending.empty() && !has_waited(Wait::kSlots, patience(), abridged(pending) + " to be ready"))
     return;
-  }
   const std::vector<HostPool::Place> places = pool_.places();
   std::vector<uint32_t> slots;
   uint64_t total = 0;
@@ -206,8 +205,11 @@ void Elastic::await_slots(size_t ready) {
   const size_t expected =
       crew_.living([](const Worker& worker) { return !worker.is_leaving; }).size();
   if (expected >= fewest || !pool_.pending().empty()) {
-    // Each login and each new worker has a deadline of its own.
-    has_waited(Wait::kSlots, 24h, lack + " to start");
+    // A host's new workers may each take their time, and one that was killed may never exit.
+    const Duration limit = patience() * (expected >= fewest ? kMostStrikes + 1 : 1);
+    if (has_waited(Wait::kSlots, limit, lack + " to start")) {
+      give_up(formatted("{} did not start within {}", lack, in_seconds(limit)), cause);
+    }
   } else if (last_strike_) {
     give_up("workers keep failing with no new commit, and too few are left for --min-np",
             last_strike_);
@@ -267,8 +269,8 @@ void Elastic::begin_generation(Team members) {
   const std::vector<rendezvous::Position> positions = crew_.seat(members);
   Arrangement arrangement = pool_.arrange(hosts_of(members));
   arrangement.generation = ++generation_;
-  const std::string news = formatted("generation {} has {} rank{}", generation_, members.size(),
-                                     members.size() == 1 ? "" : "s");
+  const std::string news =
+      formatted("generation {} has {}", generation_, counted(members.size(), "rank"));
   if (failure_ || wants_resize_) {
     effects_.notice(old_size == members.size() ? news : formatted("{}, after {}", news, old_size));
   } else {

@@ -26,15 +26,25 @@ def judge(outcome: Outcome) -> list[str]:
     charges = [*_wrong_results(outcome), *(f"left over: {each}" for each in outcome.leftovers)]
     if outcome.status is None:
         return [*charges, "hang: the job did not end"]
-    if any(hit.fault.is_a("launcher", "kill") for hit in outcome.hits):
-        return charges
+    if not any(hit.fault.is_a("launcher", "kill") for hit in outcome.hits):
+        charges += _wrong_ending(outcome)
+    return [*charges, *_false_accusations(outcome)]
+
+
+def _wrong_ending(outcome: Outcome) -> Iterator[str]:
     if outcome.status == TIMED_OUT:
-        return [*charges, *_needless_timeout(outcome)]
-    if outcome.status == 0:
-        charges += _false_success(outcome)
-    elif _must_succeed(outcome):
-        charges.append(f"no recovery: status {outcome.status}")
-    return [*charges, *_false_causes(outcome)]
+        yield from _needless_timeout(outcome)
+    elif outcome.status == 0:
+        yield from _false_success(outcome)
+    else:
+        if _must_succeed(outcome):
+            yield f"no recovery: status {outcome.status}"
+        last_line = outcome.messages.rpartition("\n")[2]
+        if not any(
+            re.search(words, last_line) and outcome.status in statuses
+            for words, statuses in _explanations(outcome)
+        ):
+            yield f"false cause: status {outcome.status}, {last_line}"
 
 
 def _wrong_results(outcome: Outcome) -> Iterator[str]:
@@ -82,11 +92,13 @@ def _must_succeed(outcome: Outcome) -> bool:
         has_started = outcome.entries("start", before=hits[0])
         is_late = any(hit.fault.costs_host and outcome.entries("done", hit) for hit in hits)
         return size == scenario.size and bool(has_started) and not is_late
-    if size < scenario.min_np or outcome.entries("done"):
+    # Nobody can rejoin a rank that has finished.
+    is_late = outcome.entries("done") and scenario.faults[0].moment == "finish"
+    if size < scenario.min_np or is_late:
         return False
-    if not outcome.entries("joined"):
-        return bool(outcome.pids("start") - outcome.victims)
-    return bool(outcome.pids("joined", before=hits[-1]) - outcome.victims)
+    # Some rank of the latest generation has to survive, if there was one.
+    members = outcome.pids("joined", before=hits[-1]) or outcome.pids("start")
+    return not members or bool(members - outcome.victims)
 
 
 def _explanation(outcome: Outcome, hit: Hit) -> tuple[str, set[int]]:
@@ -114,19 +126,15 @@ def _explanation(outcome: Outcome, hit: Hit) -> tuple[str, set[int]]:
     return f"{words}|{fault.host} cannot reach|cannot reach {fault.host}|{stalled}", {LOST, 1}
 
 
-def _false_causes(outcome: Outcome) -> Iterator[str]:
-    hits = [hit for hit in outcome.hits if not hit.fault.is_harmless]
-    explanations = [_explanation(outcome, hit) for hit in hits]
+def _explanations(outcome: Outcome) -> list[tuple[str, set[int]]]:
+    return [_explanation(outcome, hit) for hit in outcome.hits if not hit.fault.is_harmless]
+
+
+def _false_accusations(outcome: Outcome) -> Iterator[str]:
     for cause in outcome.causes:
-        if not any(re.search(words, cause) for words, _ in explanations):
+        if not any(re.search(words, cause) for words, _ in _explanations(outcome)):
             yield f"false cause: {cause}"
-    last_line = outcome.messages.rpartition("\n")[2]
-    if outcome.status != 0 and not any(
-        re.search(words, last_line) and outcome.status in statuses
-        for words, statuses in explanations
-    ):
-        yield f"false cause: status {outcome.status}, {last_line}"
-    if not any(hit.fault.target == "launcher" for hit in hits):
+    if not any(hit.fault.is_a("launcher", "freeze") for hit in outcome.hits):
         accused = re.findall(
             r"ringrun: (?:lost|cannot use|cannot start on) (\w+):", outcome.messages
         )

@@ -68,12 +68,18 @@ class Trial:
         for fault in self._scenario.faults:
             if not self._inject(fault):
                 break
+        # Workers behind a frozen agent train on, and would finish before their host is missed.
+        self._wait(self._has_named_lost_hosts, WAIT_FOR_TARGET)
         self._wait(lambda: False, RUN_ON)
         self._let_end()
         self._wait(lambda: False, HANG)
         self._outcome.seconds = time.monotonic() - began
         self._collect()
         return self._outcome
+
+    def _has_named_lost_hosts(self) -> bool:
+        messages = self._job.so_far().messages
+        return all(host in messages for host in self._outcome.lost_hosts)
 
     def _publish(self, name: str, text: str) -> None:
         self._head.write(f"{name}.new", text).rename(self._head.directory / name)

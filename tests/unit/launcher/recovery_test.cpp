@@ -84,6 +84,7 @@ class Cluster {
   Simulation sim;
   std::map<uint32_t, Process> alive;
   std::set<std::string> unreachable;
+  std::set<uint32_t> unkillable;
 
  private:
   bool serve(HostIndex host) {
@@ -120,7 +121,9 @@ class Cluster {
       REQUIRE(alive.emplace(worker.rank, Process{host}).second);
     }
   }
-  void obey(HostIndex /*host*/, EndWorker end) { exit(end.rank, {.signal = end.signal}); }
+  void obey(HostIndex /*host*/, EndWorker end) {
+    if (!unkillable.contains(end.rank)) exit(end.rank, {.signal = end.signal});
+  }
   void obey(HostIndex host, Drain /*drain*/) { sim.job.on_message(host, Drained{}); }
   void obey(HostIndex host, Release /*release*/) { obey(host, Stop{}); }
   void obey(HostIndex host, Stop /*stop*/) {
@@ -195,6 +198,29 @@ TEST_CASE("a newcomer that never calls ringrun_init makes way for another") {
   CHECK(!cluster.alive.contains(2));
   cluster.apply_all();
   CHECK(cluster.members() == Ids{0, 3});
+}
+
+TEST_CASE("a worker that survives SIGKILL does not hold the job for ever") {
+  Cluster cluster(2, 1, {.min_ranks = 2});
+  cluster.apply_all();
+  cluster.crash(1);
+  cluster.apply_all();
+  cluster.unkillable.insert(2);
+  cluster.settle(2521s);
+  CHECK_THAT(cluster.report(), ContainsSubstring("did not start within 2520 s"));
+}
+
+TEST_CASE("spare hosts that take turns to fail their logins do not hold the job for ever") {
+  Cluster cluster(4, 1, {.min_ranks = 2, .max_ranks = 2, .cooldown = Options::Cooldown{1s, 5s}});
+  cluster.apply_all();
+  // Each login gets a new index.
+  for (HostIndex login = 2; login < 100; ++login) cluster.sim.frozen.insert(login);
+  cluster.lose(1);
+  cluster.apply_all();
+  cluster.settle(629s);
+  CHECK(!cluster.sim.job.outcome().cause);
+  cluster.settle(60s);
+  CHECK_THAT(cluster.report(), ContainsSubstring("did not start within 630 s"));
 }
 
 TEST_CASE("the wait for a replacement does not count towards --idle-timeout") {
