@@ -14,7 +14,11 @@ constexpr std::string_view kWelcome = "+";
 
 }  // namespace
 
-void introduce(int socket, const Credentials& credentials, CallerId id) {
+void introduce(int socket, const Credentials& credentials, CallerId id, Monitor& monitor) {
+  const Monitor::Subscription hang_up(monitor, [&] {
+    if (monitor.aborted()) shutdown(socket, SHUT_RDWR);  // aborted() takes no lock.
+  });
+  monitor.throw_if_aborted();
   const auto deadline = Clock::now() + kIntroductionTime;
   authenticate(socket, Handshake(Handshake::Role::kCaller, credentials), deadline);
   send_all(socket, wire::encode(id), deadline);

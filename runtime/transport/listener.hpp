@@ -24,7 +24,8 @@ struct CallerId {
 };
 
 // The caller's side of what a Listener expects. Once this returns, take() has the connection.
-void introduce(int socket, const Credentials& credentials, CallerId id);
+// An abort ends the wait for a listener that is frozen or cut off.
+void introduce(int socket, const Credentials& credentials, CallerId id, Monitor& monitor);
 
 // Accepts and authenticates connections on a thread of its own, so that a caller never waits for
 // this rank's program, nor behind a stranger. Each arrival wakes the monitor's subscribers.

@@ -99,8 +99,9 @@ Fd Switchboard::dial_locally(uint32_t peer, CallerId id) {
   try {
     checked(TEMP_FAILURE_RETRY(connect(socket.get(), address.get(), address.size)),
             "cannot reach its Unix socket");
-    introduce(socket.get(), client_.credentials_of(peer), id);
+    introduce(socket.get(), client_.credentials_of(peer), id, monitor_);
   } catch (const Error& error) {
+    monitor_.throw_if_aborted();
     throw PeerLost(peer, error.what());
   }
   return socket;
@@ -113,7 +114,7 @@ Fd Switchboard::dial_over_tcp(uint32_t peer, CallerId id) {
     const Endpoint endpoint{address, port};
     try {
       Fd socket = connect_tcp(endpoint, Clock::now() + kConnectTime);
-      introduce(socket.get(), client_.credentials_of(peer), id);
+      introduce(socket.get(), client_.credentials_of(peer), id, monitor_);
       return socket;
     } catch (const Error& error) {
       failures.push_back(formatted("{}: {}", to_string(endpoint), error.what()));

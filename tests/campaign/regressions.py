@@ -63,4 +63,13 @@ REGRESSIONS = [
         (Fault("link", "kill", "node2", "start", 0.001), Fault("ssh", "kill", "node1", "recovery")),
         spares=("node4",),
     ),
+    # A rank that was introducing itself to a frozen one did not hear of the abort.
+    Scenario(
+        845,
+        "plain",
+        ("node1",),
+        2,
+        (Fault("worker", "freeze", "node1", "probe", 0, 1),),
+        ends_stalls=True,
+    ),
 ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 from collections.abc import Callable
 
@@ -79,7 +80,8 @@ class Trial:
 
     def _has_named_lost_hosts(self) -> bool:
         messages = self._job.so_far().messages
-        return all(host in messages for host in self._outcome.lost_hosts)
+        named = re.findall(r"(?:lost|cannot use|cannot start on) (\w+):|(\w+) did not", messages)
+        return self._outcome.lost_hosts <= set(map("".join, named))
 
     def _publish(self, name: str, text: str) -> None:
         self._head.write(f"{name}.new", text).rename(self._head.directory / name)

@@ -262,15 +262,28 @@ TEST_CASE("a listener admits a rank while strangers babble, guess or say nothing
   for (Fd& stranger : silent) stranger = call();
   const Fd babbler = call();
   send_all(babbler.get(), "GET / HTTP/1.0\r\n\r\n");
-  CHECK_THROWS_AS(introduce(call().get(), {random_secret(), "rank 0"}, {0, 2}), Error);
-  CHECK_THROWS_AS(introduce(call().get(), {credentials.secret, "rank 3"}, {0, 2}), Error);
-  introduce(call().get(), credentials, {0, 1});
+  CHECK_THROWS_AS(introduce(call().get(), {random_secret(), "rank 0"}, {0, 2}, monitor), Error);
+  CHECK_THROWS_AS(introduce(call().get(), {credentials.secret, "rank 3"}, {0, 2}, monitor), Error);
+  introduce(call().get(), credentials, {0, 1}, monitor);
 
   CHECK(listener.take({0, 1}));
   CHECK_FALSE(listener.take({0, 2}));
   char byte = 0;
   CHECK(recv(babbler.get(), &byte, 1, 0) <= 0);
   CHECK(recv(silent.front().get(), &byte, 1, 0) <= 0);
+}
+
+TEST_CASE("an abort ends the introduction to a rank that is frozen") {
+  const Fd unattended = listen_tcp(Reach::kThisHost, {});
+  const Fd socket = connect_tcp(local_endpoint(unattended.get()), kNoDeadline);
+  Monitor monitor;
+  auto call = std::async(std::launch::async, [&] {
+    introduce(socket.get(), {random_secret(), "rank 0"}, {0, 1}, monitor);
+  });
+  CHECK(call.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout);
+  monitor.record_abort("rank 0 stalled the job");
+  CHECK(call.wait_for(std::chrono::seconds(30)) == std::future_status::ready);
+  CHECK_THROWS_AS(call.get(), Error);
 }
 
 }  // namespace ringrun::runtime
