@@ -45,7 +45,8 @@ def draw_sweeps(sweeps: Sequence[Sweep], path: Path) -> None:
     commands = [
         f"set multiplot layout {rows},{_COLUMNS} title "
         "'Speed-up over the fastest tuned MPI by size: ringrun in blue, the floor in grey'",
-        "set logscale xy; set xrange [4:2**27]; set yrange [0.15:10]; set ytics (0.25, 0.5, 1, 2, 4, 8)",
+        "set logscale xy; set xrange [4:2**27]; set yrange [0.15:10]",
+        "set ytics (0.25, 0.5, 1, 2, 4, 8)",
         "set xtics ('8 B' 8, '1 KiB' 2**10, '128 KiB' 2**17, '16 MiB' 2**24); set grid",
     ]
     for sweep in sweeps:

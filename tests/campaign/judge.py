@@ -93,7 +93,7 @@ def _must_succeed(outcome: Outcome) -> bool:
         is_late = any(hit.fault.costs_host and outcome.entries("done", hit) for hit in hits)
         return size == scenario.size and bool(has_started) and not is_late
     # Nobody can rejoin a rank that has finished.
-    is_late = outcome.entries("done") and scenario.faults[0].moment == "finish"
+    is_late = bool(outcome.entries("done")) and scenario.faults[0].moment == "finish"
     if size < scenario.min_np or is_late:
         return False
     # Some rank of the latest generation has to survive, if there was one.

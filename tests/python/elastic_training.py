@@ -3,12 +3,13 @@
 import copy
 import os
 import time
+from itertools import chain
 from pathlib import Path
 
 import horovod.torch as hvd
 import torch
 
-SAMPLES, BATCH = 48, 2
+SAMPLES, BATCH = 47, 2
 
 hvd.init()
 torch.manual_seed(0)
@@ -41,7 +42,7 @@ def train(state):
             optimizer.step()
             optimizer.zero_grad()
             scheduler.step()
-            state.batches.append((state.epoch, hvd.size(), hvd.allgather(mine).tolist()))
+            state.batches.append((state.epoch, hvd.size(), hvd.allgather_object(mine.tolist())))
             sampler.record_batch(index, BATCH)
             state.commit()
             time.sleep(0 if hvd.size() == 3 else 0.1)
@@ -55,15 +56,16 @@ train(state)
 
 assert {size for _, size, _ in state.batches} == {2, 3}
 for epoch in range(state.epoch):
-    *full, last = [batch for its_epoch, _, batch in state.batches if its_epoch == epoch]
+    *full, last = [list(chain(*parts)) for its, _, parts in state.batches if its == epoch]
     seen = [sample for batch in full for sample in batch]
     assert len(seen) == len(set(seen))
     assert {*seen, *last} == set(range(SAMPLES))
     assert len(seen) + len(last) < SAMPLES + 3  # Only the padding of the last batch repeats.
 plain, its_scheduler = training_parts(reference)
-for _, _, batch in state.batches:
+for _, _, parts in state.batches:
     plain.zero_grad()
-    reference(data[batch]).square().mean().backward()
+    # The ranks count equally, also where their parts of an epoch's last batch differ in size.
+    torch.stack([reference(data[part]).square().mean() for part in parts]).mean().backward()
     plain.step()
     its_scheduler.step()
 torch.testing.assert_close(model.state_dict(), reference.state_dict())
