@@ -12,6 +12,7 @@ declare -A packages=(
   [lint]="git clang-format-22 clang-tidy-22 shellcheck libmpich-dev"
   [fuzz]="clang-22 libclang-rt-22-dev"
   [bench]="gnuplot-nox time"
+  [release]="debootstrap"
   [ci]="ccache"
 )
 
