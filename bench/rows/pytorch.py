@@ -80,7 +80,7 @@ def two_hosts(here: Machine, rounds: int) -> Iterator[Figure]:
         yield from steps(cluster["node1"], "node1:1,node2:1", "two hosts", rounds)
 
 
-def peak_mib(job: Job) -> float:
+def peak_mib_of_ranks(job: Job) -> float:
     """The most memory that the ranks held together, with shared pages counted once."""
     peak = 0
     while job.running:
@@ -97,7 +97,7 @@ def peak_mib(job: Job) -> float:
 def memory(here: Machine, _rounds: int) -> Iterator[Figure]:
     for model in "8 million weights", "a transformer":
         ours, theirs = (
-            peak_mib(under_ringrun(here, "localhost:2", "memory", 1, name, model))
+            peak_mib_of_ranks(under_ringrun(here, "localhost:2", "memory", 1, name, model))
             for name in ("ringrun", "DDP")
         )
         yield Race(f"Peak memory in training {model}", "PyTorch", "MiB", ours, {"DDP": theirs})
