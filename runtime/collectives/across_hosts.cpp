@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <utility>
 
 #include "runtime/collectives/extent.hpp"
@@ -52,21 +51,23 @@ void Ring::allreduce(Bytes in, std::byte* out, const Reduction& reduction) {
 
 void Ring::reducescatter(const std::byte* in, std::span<const Extent> parts, std::byte* out,
                          const Reduction& reduction) {
-  const uint32_t me = group_.host.me;
   for_each_turn(parts, [&](const Pieces& pieces, uint32_t first) {
-    std::byte* to = nullptr;
-    if (me >= first && me - first < group_.lane_count) {
-      to = out + (pieces(group_.leaders.me, me - first).offset - parts[group_.all.me].offset);
-    }
+    const std::optional<Extent> own = own_piece(pieces, first);
+    std::byte* to = own ? out + (own->offset - parts[group_.all.me].offset) : nullptr;
     const std::byte* result = reduce(in, pieces, first == 0 ? to : nullptr, reduction);
     if (first > 0 && first < group_.host.size()) hand_over(result, pieces, first, to);
   });
   transport_.flush();
 }
 
-void Ring::allgather(std::byte* buffer, std::span<const Extent> parts) {
-  for_each_turn(parts,
-                [&](const Pieces& pieces, uint32_t first) { spread(buffer, pieces, first); });
+void Ring::allgather(const std::byte* in, std::byte* out, std::span<const Extent> parts) {
+  for_each_turn(parts, [&](const Pieces& pieces, uint32_t first) {
+    // A piece at a time, so that it is sent while it is in the cache.
+    if (const auto own = own_piece(pieces, first)) {
+      copy({in + (own->offset - parts[group_.all.me].offset), own->size}, out + own->offset);
+    }
+    spread(out, pieces, first);
+  });
   transport_.flush();
 }
 
@@ -89,6 +90,12 @@ void Ring::for_each_turn(std::span<const Extent> parts, const Turn& turn) {
       turn(pieces, first);
     }
   }
+}
+
+std::optional<Extent> Ring::own_piece(const Pieces& pieces, uint32_t first) const {
+  const uint32_t me = group_.host.me;
+  if (me < first || me - first >= group_.lane_count) return std::nullopt;
+  return pieces(group_.leaders.me, me - first);
 }
 
 // A piece starts at the host after its own, and each host adds its share on the way round.

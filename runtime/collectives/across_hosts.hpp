@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,8 +27,7 @@ class Ring {
   // `parts` has each member's extent of the larger buffer.
   void reducescatter(const std::byte* in, std::span<const Extent> parts, std::byte* out,
                      const Reduction& reduction);
-  // Each member's own part is in `buffer` already.
-  void allgather(std::byte* buffer, std::span<const Extent> parts);
+  void allgather(const std::byte* in, std::byte* out, std::span<const Extent> parts);
 
  private:
   // What one turn of the ring carries for a host in a lane. At most kPieceSize bytes.
@@ -36,6 +36,8 @@ class Ring {
   using Turn = std::function<void(const Pieces& pieces, uint32_t first)>;
 
   void for_each_turn(std::span<const Extent> parts, const Turn& turn);
+  // None if the turn does not serve this member.
+  std::optional<Extent> own_piece(const Pieces& pieces, uint32_t first) const;
   // Leaves the reduction of this host's piece at `result`, or if that is null, where it returns.
   std::byte* reduce(const std::byte* in, const Pieces& pieces, std::byte* result,
                     const Reduction& reduction);

@@ -148,8 +148,7 @@ bool Collectives::allgather(const Signature& call, const std::byte* in, std::byt
   }
   if (host_ && !ring_) return host_->share(in, parts_, out, opener(call));
   if (!agree(call)) return false;
-  copy({in, own.size}, out + own.offset);
-  if (ring_) ring_->allgather(out, parts_);
+  ring_ ? ring_->allgather(in, out, parts_) : copy({in, own.size}, out);
   return true;
 }
 

@@ -8,13 +8,10 @@ namespace {
 
 using Counter = Arena::Counter;
 
-// From this size on, an output will have left the caches by the time that it is read.
-constexpr size_t kSmallestStreamedOutput = 8 * kMiB;
-
 }  // namespace
 
 HostSteps::HostSteps(Job& job, const Group& group, Arena& arena)
-    : arena_(arena), shared_(job, group, arena), inputs_(arena.size()), outputs_(arena.size()) {
+    : arena_(arena), shared_(job, group, arena), inputs_(arena.size()) {
   for (uint32_t distance = 1; distance < arena.size(); ++distance) {
     others_.push_back((arena.me() + distance) % arena.size());
   }
@@ -85,8 +82,6 @@ void HostSteps::find_inputs(const std::byte* own, uint64_t round, Extent chunk, 
 bool HostSteps::allreduce(Segments segments, Parts parts, const Reduction& reduction,
                           const Open& open) {
   const uint32_t me = arena_.me();
-  const bool streams =
-      segments[0].in != segments[0].out && segments[0].end >= kSmallestStreamedOutput;
   // Visits the segments' shares of the other members' chunks, with their places in the cells.
   const auto for_each_place = [&](uint64_t round, auto visit) {
     for (const uint32_t other : others_) {
@@ -107,14 +102,16 @@ bool HostSteps::allreduce(Segments segments, Parts parts, const Reduction& reduc
     const Extent chunk = parts[me].chunk(round, arena_.cell_size());
     for_each_share(segments, chunk, [&](const std::byte* in, std::byte* out, Extent share) {
       find_inputs(in, round, chunk, share.offset);
-      auto output = outputs_.begin();
-      *output = out;
+      outputs_.clear();
       for (const uint32_t other : others_) {
         std::byte* direct = shared_.of(other).out;
-        *++output = direct ? direct + share.offset
-                           : arena_.cell(other, round, me) + (share.offset - chunk.offset);
+        outputs_.push_back(direct ? direct + share.offset
+                                  : arena_.cell(other, round, me) + (share.offset - chunk.offset));
       }
-      reduction.apply(Reduction::Stage::kWhole, inputs_, outputs_, share.size, streams);
+      // A copy fills an output that is not in the cache without reading it first.
+      if (in == out) outputs_.push_back(out);
+      reduction.apply(Reduction::Stage::kWhole, inputs_, outputs_, share.size);
+      if (in != out) copy({outputs_.front(), share.size}, out);
     });
   };
   const auto collect = [&](uint64_t round) {

@@ -7,8 +7,6 @@
 
 #ifdef __F16C__
 #include <immintrin.h>
-#elif defined(__SSE2__)
-#include <emmintrin.h>
 #endif
 
 namespace ringrun::runtime {
@@ -178,28 +176,10 @@ Vector<T, N> scale(Vector<T, N> values, double factor, double divisor) {
 // Another core's cache is slow to answer, and the processor's own prefetching ends at each page.
 constexpr size_t kPrefetchDistance = 1024;
 
-// Stores past the caches, and returns whether it could.
-template <size_t Size>
-bool stream([[maybe_unused]] const void* from, [[maybe_unused]] std::byte* to) {
-#ifdef __SSE2__
-  if (Size % sizeof(__m128i) == 0 && reinterpret_cast<uintptr_t>(to) % sizeof(__m128i) == 0) {
-#pragma GCC unroll 16
-    for (size_t at = 0; at + sizeof(__m128i) <= Size; at += sizeof(__m128i)) {
-      _mm_stream_si128(reinterpret_cast<__m128i*>(to + at),
-                       read<__m128i>(static_cast<const std::byte*>(from) + at));
-    }
-    return true;
-  }
-#endif
-  return false;
-}
-
 template <size_t Registers, class Stored>
 void store(const Stored* results, const Operands& operands, size_t offset) {
   for (size_t output = 0; output < operands.output_count; ++output) {
     std::byte* to = operands.outputs[output] + offset;
-    if (output == 0 && operands.streams && stream<Registers * sizeof(Stored)>(results, to))
-      continue;
     for (size_t r = 0; r < Registers; ++r) {
       __builtin_memcpy(to + r * sizeof(Stored), &results[r], sizeof(Stored));
     }
@@ -250,9 +230,6 @@ template <class Format, ringrun_op Op>
   }
   done = reduce_blocks<Format, Op, kLanes, 1, true>(operands, done);
   reduce_blocks<Format, Op, 1, 1, true>(operands, done);
-#ifdef __SSE2__
-  if (operands.streams) _mm_sfence();
-#endif
 }
 
 // The same on every instruction set, so that sums are formed in the same order.

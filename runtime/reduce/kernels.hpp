@@ -18,8 +18,6 @@ struct Operands {
   double divisor;  // Floating-point types only.
   double pre = 1;
   double post = 1;
-  // The first output should bypass the caches, which saves reading it before it is overwritten.
-  bool streams = false;
 };
 
 // The inner products of two vectors a and b.

@@ -29,11 +29,11 @@ Reduction::Reduction(ringrun_dtype dtype, ringrun_op op, uint32_t ranks, Scaling
 }
 
 void Reduction::apply(Stage stage, std::span<const std::byte* const> inputs,
-                      std::span<std::byte* const> outputs, size_t size, bool streams) const {
+                      std::span<std::byte* const> outputs, size_t size) const {
   const bool begins = stage == Stage::kWhole || stage == Stage::kFirst;
   const bool ends = stage == Stage::kWhole || stage == Stage::kLast;
   kernel_({inputs.data(), inputs.size(), outputs.data(), outputs.size(), size, divisor(stage),
-           begins ? scaling_.pre : 1, ends ? scaling_.post : 1, streams});
+           begins ? scaling_.pre : 1, ends ? scaling_.post : 1});
 }
 
 void Reduction::apply(Stage stage, const std::byte* a, const std::byte* b, std::byte* out,

@@ -30,9 +30,8 @@ class Reduction {
 
   Reduction(ringrun_dtype dtype, ringrun_op op, uint32_t ranks, Scaling scaling);
 
-  // `streams` is as in Operands.
   void apply(Stage stage, std::span<const std::byte* const> inputs,
-             std::span<std::byte* const> outputs, size_t size, bool streams = false) const;
+             std::span<std::byte* const> outputs, size_t size) const;
   void apply(Stage stage, const std::byte* in, std::byte* out, size_t size) const {
     apply(stage, {&in, 1}, {&out, 1}, size);
   }

@@ -10,6 +10,9 @@ namespace {
 constexpr size_t kPage = 4 * kKiB;
 constexpr size_t kLargestCell = 128 * kKiB;
 constexpr size_t kLargestSlot = kMiB;
+// Large buffers start at or just after a page's start. AMD's processors copy at half speed when the
+// source lies slightly before the target in its page, so bulk data starts in the middle of one.
+constexpr size_t kSkew = kPage / 2;
 
 // A wait spins, then offers its processor to others, then sleeps.
 struct Patience {
@@ -44,12 +47,12 @@ Arena::Arena(Job& job, const Group& group)
       spans_hosts_(group.spans_hosts()),
       cell_size_(cell_size_for(size())),
       memory_(map_common_memory(job, group,
-                                control_size(size()) + payloads_size(size()) +
+                                control_size(size()) + payloads_size(size()) + kSkew +
                                     kSlots * size() * (kBoardSize + size() * cell_size_))),
       processors_(reinterpret_cast<Processors*>(memory_.data())),
       desks_(reinterpret_cast<Desk*>(memory_.data() + sizeof(Processors))),
       payloads_(memory_.data() + control_size(size())),
-      boards_(payloads_ + payloads_size(size())),
+      boards_(payloads_ + payloads_size(size()) + kSkew),
       cells_(boards_ + kSlots * size() * kBoardSize),
       subscription_(monitor_, [this] {
         if (Bell* bell = sleeping_on_.load()) bell->ring();

@@ -15,7 +15,7 @@ namespace ringrun::runtime {
 namespace {
 
 // Covers all that ranks exchange directly, as docs/collectives.md lays it out.
-constexpr uint16_t kDataPlaneVersion = 4;
+constexpr uint16_t kDataPlaneVersion = 5;
 constexpr std::string_view kLocalKey = "runtime/local";
 constexpr std::string_view kTcpKey = "runtime/tcp";
 constexpr std::chrono::seconds kConnectTime{10};
