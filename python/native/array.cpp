@@ -42,16 +42,27 @@ constexpr size_t kHugePage = 2 << 20;
 }  // namespace
 
 Array::Array(nb::handle source, bool writable) {
-  nb::ndarray<> mutable_array;
-  if (writable && nb::try_cast(source, mutable_array, false)) {
-    array_ = nb::ndarray<nb::ro>(mutable_array);
-  } else if (!nb::try_cast(source, array_, false)) {
+  if (std::optional<Array> lent = if_lent(source, writable)) {
+    *this = std::move(*lent);
+  } else if (if_lent(source, false)) {
+    throw nb::value_error("the array is read-only; use the form without a trailing underscore");
+  } else {
     throw nb::type_error(
         "this is no array of numbers in the machine's byte order; send other things with "
         "broadcast_object or allgather_object");
-  } else if (writable) {
-    throw nb::value_error("the array is read-only; use the form without a trailing underscore");
   }
+}
+
+std::optional<Array> Array::if_lent(nb::handle source, bool writable) {
+  Array array;
+  if (writable) {
+    nb::ndarray<> mutable_array;
+    if (!nb::try_cast(source, mutable_array, false)) return std::nullopt;
+    array.array_ = nb::ndarray<nb::ro>(mutable_array);
+  } else if (!nb::try_cast(source, array.array_, false)) {
+    return std::nullopt;
+  }
+  return array;
 }
 
 ringrun_memory Array::memory() const {

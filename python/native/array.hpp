@@ -7,6 +7,7 @@
 #include <boost/container/small_vector.hpp>
 #include <cstdlib>
 #include <memory>
+#include <optional>
 
 namespace ringrun::python {
 
@@ -20,6 +21,8 @@ class Array {
  public:
   Array() = default;
   Array(nb::handle source, bool writable);
+  // None where the constructor would raise.
+  static std::optional<Array> if_lent(nb::handle source, bool writable);
 
   void* data() const { return const_cast<void*>(array_.data()); }
   nb::dlpack::dtype dtype() const { return array_.dtype(); }

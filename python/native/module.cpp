@@ -15,8 +15,6 @@
 namespace ringrun::python {
 namespace {
 
-using Shared = std::shared_ptr<Communicator>;
-
 template <auto kQuery>
 int ask(const Communicator& comm) {
   return kQuery(comm.get());
@@ -60,21 +58,21 @@ void bind_operations(nb::module_& module) {
   nb::class_<Framework>(module, "Binding")
       .def("__init__",
            [](Framework* self, nb::handle framework) {
-             new (self) Framework{framework.attr("contiguous"), framework.attr("lend"),
-                                  framework.attr("adopt"), framework.attr("assign"),
-                                  framework.attr("device")};
+             new (self) Framework{framework.attr("plain_type"), framework.attr("contiguous"),
+                                  framework.attr("lend"),       framework.attr("adopt"),
+                                  framework.attr("assign"),     framework.attr("device")};
            })
-      .def("run",
-           [](const Framework& framework, Shared comm, nb::tuple request, nb::handle tensors,
-              bool in_place) {
-             Operation operation(std::move(comm), framework, std::move(request), tensors, in_place);
-             operation.run();
-             return operation.results();
-           })
-      .def("submit", [](const Framework& framework, Shared comm, nb::tuple request,
+      .def(
+          "run",
+          [](nb::pointer_and_handle<Framework> framework, nb::pointer_and_handle<Communicator> comm,
+             nb::tuple request, nb::handle tensors, bool in_place) {
+            return Operation(framework, comm, std::move(request), tensors, in_place).run();
+          })
+      .def("submit", [](nb::pointer_and_handle<Framework> framework,
+                        nb::pointer_and_handle<Communicator> comm, nb::tuple request,
                         nb::handle tensors, bool in_place) {
-        auto operation = std::make_unique<Operation>(std::move(comm), framework, std::move(request),
-                                                     tensors, in_place);
+        auto operation =
+            std::make_unique<Operation>(framework, comm, std::move(request), tensors, in_place);
         operation->submit();
         return std::make_unique<Handle>(std::move(operation));
       });

@@ -43,9 +43,10 @@ std::deque<std::unique_ptr<Operation>>& dropped() {
 
 }  // namespace
 
-Operation::Operation(std::shared_ptr<Communicator> comm, const Framework& framework,
-                     nb::tuple request, nb::handle tensors, bool in_place)
-    : comm_(std::move(comm)),
+Operation::Operation(nb::pointer_and_handle<Framework> framework,
+                     nb::pointer_and_handle<Communicator> comm, nb::tuple request,
+                     nb::handle tensors, bool in_place)
+    : comm_(comm),
       framework_(framework),
       fields_(std::move(request)),
       in_place_(in_place),
@@ -106,18 +107,31 @@ void Operation::read_request() {
 void Operation::add(nb::handle tensor) {
   Part& part = parts_.emplace_back();
   part.given = nb::borrow(tensor);
-  part.dense = framework_.contiguous(tensor);
-  part.input = Array(framework_.lend(part.dense), in_place_);
+  borrow_memory(part);
   part.shape = part.input.shape();
-  if (!part.input.is_contiguous()) throw nb::value_error("the tensor is not contiguous; copy it");
   if (parts_.size() == 1) {
     request_.memory = part.input.memory();
     if (request_.memory == RINGRUN_HOST) return;
-    device_ = framework_.device(part.dense);
+    device_ = framework_->device(part.dense);
     request_.stream = reinterpret_cast<ringrun_stream>(nb::cast<uintptr_t>(device_.attr("stream")));
   } else if (part.input.memory() != request_.memory) {
     throw nb::value_error("a group has tensors on both CPU and GPU; make it two groups");
   }
+}
+
+void Operation::borrow_memory(Part& part) const {
+  // The two calls into Python would take as long as a small collective.
+  if (part.given.type().is(framework_->plain_type)) {
+    std::optional<Array> plain = Array::if_lent(part.given, in_place_);
+    if (plain && plain->is_contiguous()) {
+      part.dense = part.given;
+      part.input = std::move(*plain);
+      return;
+    }
+  }
+  part.dense = framework_->contiguous(part.given);
+  part.input = Array(framework_->lend(part.dense), in_place_);
+  if (!part.input.is_contiguous()) throw nb::value_error("the tensor is not contiguous; copy it");
 }
 
 void Operation::adapt_reduction(bool any_bool, bool all_bool, bool any_complex) {
@@ -157,7 +171,7 @@ void* Operation::allocate_on_device(Part& part, const Shape& shape) {
   nb::list extents;
   for (const size_t extent : shape) extents.append(extent);
   part.result = device_.attr("empty")(part.dense, nb::tuple(extents));
-  return Array(framework_.lend(part.result), true).data();
+  return Array(framework_->lend(part.result), true).data();
 }
 
 void Operation::submit() {
@@ -167,9 +181,10 @@ void Operation::submit() {
   device_ ? wait_for(comm_->waiters(), call) : check(call());
 }
 
-void Operation::run() {
+nb::list Operation::run() {
   ringrun_comm* comm = comm_->get();
   wait_for(comm_->waiters(), [&] { return ringrun_run(comm, &request_, &handle_); });
+  return collect_all();
 }
 
 void Operation::wait() {
@@ -179,6 +194,10 @@ void Operation::wait() {
 
 nb::list Operation::results() {
   wait();
+  return collect_all();
+}
+
+nb::list Operation::collect_all() {
   if (device_) device_.attr("resume")();
   for (size_t index = 0; index < parts_.size(); ++index) collect(index);
   nb::list results;
@@ -190,7 +209,7 @@ void Operation::collect(size_t index) {
   Part& part = parts_[index];
   if (part.result) return;
   if (in_place_) {
-    if (!part.dense.is(part.given)) framework_.assign(part.given, part.dense);
+    if (!part.dense.is(part.given)) framework_->assign(part.given, part.dense);
     part.result = part.given;
     return;
   }
@@ -203,7 +222,7 @@ void Operation::collect(size_t index) {
   }
   if (device_) return;
   if (!part.host_output) throw std::runtime_error("the result was taken by an earlier wait");
-  part.result = framework_.adopt(
+  part.result = framework_->adopt(
       export_array(std::move(part.host_output), shape, part.input.dtype()), part.dense);
 }
 

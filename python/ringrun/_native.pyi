@@ -2,7 +2,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 from ringrun.core.framework import Framework
-from ringrun.core.request import Request
+from ringrun.core.request import Fields
 
 _T = TypeVar("_T")
 
@@ -44,10 +44,10 @@ class Handle(Generic[_T]):
 class Binding(Generic[_T]):
     def __init__(self, framework: Framework[_T], /) -> None: ...
     def run(
-        self, comm: Communicator, request: Request, tensors: Iterable[_T], in_place: bool, /
+        self, comm: Communicator, request: Fields, tensors: Iterable[_T], in_place: bool, /
     ) -> list[_T]: ...
     def submit(
-        self, comm: Communicator, request: Request, tensors: Iterable[_T], in_place: bool, /
+        self, comm: Communicator, request: Fields, tensors: Iterable[_T], in_place: bool, /
     ) -> Handle[_T]: ...
 
 def version() -> str: ...

@@ -36,6 +36,8 @@ class _DefaultStream:
 
 
 class _Arrays:
+    plain_type = np.ndarray
+
     def contiguous(self, array: Any) -> Any:
         if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
             return np.asarray(array, order="C")

@@ -20,6 +20,7 @@ from ringrun.core.request import (
     REDUCESCATTER,
     Average,
     Request,
+    Sum,
     choose_op,
 )
 
@@ -52,7 +53,7 @@ class Collectives(Dispatcher[T]):
         process_set: ProcessSet = global_process_set,
     ) -> T:
         op = choose_op(average, op)
-        request = Request(ALLREDUCE, name, process_set, op, prescale_factor, postscale_factor)
+        request = ALLREDUCE, name, process_set, op, prescale_factor, postscale_factor, 0, None
         return self.run_in_place(request, (tensor,))[0]
 
     def allreduce_async(
@@ -184,9 +185,8 @@ class Collectives(Dispatcher[T]):
         name: str | None = None,
         process_set: ProcessSet = global_process_set,
     ) -> T:
-        return self.run_in_place(Request(BROADCAST, name, process_set, root=root_rank), (tensor,))[
-            0
-        ]
+        request = BROADCAST, name, process_set, Sum, 1.0, 1.0, root_rank, None
+        return self.run_in_place(request, (tensor,))[0]
 
     def broadcast_async(
         self,

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from ringrun import _native
 from ringrun.core.framework import Compressor, Framework, NoCompression, T
-from ringrun.core.request import Request
+from ringrun.core.request import Fields, Request
 
 Result = TypeVar("Result")
 
@@ -60,8 +60,8 @@ class Dispatcher(Generic[T]):
     ) -> _native.Handle[T]:
         return self._binding.submit(request.process_set.communicator(), request, tensors, in_place)
 
-    def run_in_place(self, request: Request, tensors: Sequence[T]) -> list[T]:
-        return self._binding.run(request.process_set.communicator(), request, tensors, True)
+    def run_in_place(self, request: Fields, tensors: Sequence[T]) -> list[T]:
+        return self._binding.run(request[2].communicator(), request, tensors, True)
 
     def run(self, request: Request, tensors: Sequence[T]) -> list[T]:
         return self._binding.run(request.process_set.communicator(), request, tensors, False)

@@ -22,6 +22,10 @@ class Device(Protocol[T]):
 
 
 class Framework(Protocol[T]):
+    @property
+    def plain_type(self) -> type | None:
+        """A type whose contiguous instances need neither contiguous() nor lend()."""
+
     def contiguous(self, tensor: T, /) -> T:
         """The tensor itself if its elements lie in row order, or else a copy."""
 

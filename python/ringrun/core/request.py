@@ -40,6 +40,10 @@ class Request(NamedTuple):
     splits: Sequence[int] | None = None
 
 
+# A Request as a plain tuple, which is far quicker to make.
+Fields = tuple[int, str | None, ProcessSet, int, float, float, int, Sequence[int] | None]
+
+
 def choose_op(average: bool | None, op: int | None) -> int:
     """Horovod takes either argument, and averages by default."""
     if op is None:

@@ -13,6 +13,7 @@ from ringrun.core.request import Request
 
 
 class _MXNet:
+    plain_type = None
     # This form waits for the engine's pending reads of the array, as well as its writes.
     lend = staticmethod(mx.nd.to_dlpack_for_write)
 

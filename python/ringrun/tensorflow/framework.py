@@ -26,6 +26,8 @@ def as_tensor(value: Any) -> tf.Tensor:
 class _TensorFlow:
     """Also passes NumPy arrays through, for the note that travels with a step's gradients."""
 
+    plain_type = np.ndarray
+
     def lend(self, tensor: tf.Tensor) -> object:
         return tensor if type(tensor) is np.ndarray else tf.experimental.dlpack.to_dlpack(tensor)
 

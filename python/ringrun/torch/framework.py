@@ -26,6 +26,7 @@ class _CurrentStream:
 
 
 class Torch:
+    plain_type = None
     # Tensor.__dlpack__ would take as long as a small allreduce.
     lend = staticmethod(dlpack.to_dlpack)  # type: ignore[attr-defined]
     device = _CurrentStream
