@@ -86,8 +86,10 @@ ringrun_status ringrun_init(ringrun_comm** world) {
 
 ringrun_status ringrun_finalize(ringrun_comm* comm) {
   const ringrun::Uninterruptible throughout;
-  if (comm != nullptr && !comm->communicator.job()->inherited_by_fork()) delete comm;
-  return RINGRUN_OK;
+  if (comm == nullptr || comm->communicator.job()->inherited_by_fork()) return RINGRUN_OK;
+  const std::shared_future<void> farewell = comm->gpu->farewell();
+  delete comm;
+  return guarded([&] { farewell.get(); });
 }
 
 int ringrun_rank(const ringrun_comm* comm) {

@@ -40,7 +40,8 @@ ringrun::engine::Operation& await_result(ringrun_handle* handle) {
   handle->awaited.store(true, std::memory_order_relaxed);
   handle->operation.throw_if_failed();
   if (handle->operation.attachment) {
-    if (const auto engine = handle->engine.lock()) engine->deliver(handle->operation);
+    const auto engine = handle->engine.lock();
+    engine ? engine->deliver(handle->operation) : handle->operation.attachment->confirm();
   }
   return handle->operation;
 }

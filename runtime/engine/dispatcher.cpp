@@ -39,6 +39,17 @@ void allocate_output(Operation& operation, size_t index) {
   }
 }
 
+// All before the first batch, which on a GPU waits for the work that may still use their memory.
+void prepare_outputs(Operation& operation) {
+  for (size_t index = 0; index < operation.tensors.size(); ++index) {
+    Tensor& tensor = operation.tensors[index];
+    if (tensor.division) count_parts(tensor, operation.recipe);
+    if (tensor.out == nullptr && operation.kind != Operation::Kind::kStandIn) {
+      allocate_output(operation, index);
+    }
+  }
+}
+
 }  // namespace
 
 template <class Action>
@@ -72,14 +83,8 @@ void Dispatcher::dispatch(std::span<Operation* const> operations, size_t fusion_
   for (Operation* operation : operations) {
     if (operation->call != nullptr) blocking = operation;
     if (operation->call != nullptr || operation->failure) continue;
-    for (size_t index = 0; index < operation->tensors.size(); ++index) {
-      Tensor& tensor = operation->tensors[index];
-      if (tensor.division) count_parts(tensor, operation->recipe);
-      if (tensor.out == nullptr && operation->kind != Operation::Kind::kStandIn) {
-        allocate_output(*operation, index);
-      }
-      add(*operation, tensor, fusion_threshold);
-    }
+    prepare_outputs(*operation);
+    for (const Tensor& tensor : operation->tensors) add(*operation, tensor, fusion_threshold);
   }
   for (Bucket& bucket : std::span(buckets_).first(used_)) flush(bucket);
   if (blocking == nullptr) return;

@@ -18,6 +18,9 @@ namespace ringrun::engine {
 class Attachment {
  public:
   virtual ~Attachment() = default;
+
+  // Takes the place of deliver() once the engine is gone. Throws if the result may be spoilt.
+  virtual void confirm() const = 0;
 };
 
 // One tensor's part in a batch. Counts are in elements.

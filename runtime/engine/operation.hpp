@@ -19,7 +19,7 @@
 
 namespace ringrun::engine {
 
-// Folds a value into a hash.
+// Folds a value into a hash. Weaker than a signature's, since every submission pays for several.
 constexpr uint64_t mixed(uint64_t hash, uint64_t value) {
   hash = (hash ^ value) * 0x9e3779b97f4a7c15;
   return hash ^ (hash >> 29);

@@ -27,6 +27,8 @@ size_t output_count(ringrun_collective collective, const Transfer& transfer, uin
   return collective == RINGRUN_ALLTOALL ? total(transfer.receive_counts) : transfer.count;
 }
 
+Backend::~Backend() { spoilt_by_ ? departure_.set_exception(spoilt_by_) : departure_.set_value(); }
+
 template <class Check>
 void Backend::call(engine::Batch batch, Transfer transfer, ringrun_stream stream, Check check) {
   std::unique_ptr<engine::Attachment> attachment;

@@ -3,6 +3,8 @@
 #include <ringrun/cuda.h>
 
 #include <cstddef>
+#include <exception>
+#include <future>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -23,6 +25,7 @@ class Backend : public engine::Executor {
   using Scaling = runtime::Scaling;
 
   explicit Backend(runtime::Communicator& peers) : peers_(peers) {}
+  ~Backend() override;
 
   void allreduce(const void* in, void* out, size_t count, ringrun_dtype dtype, ringrun_op op,
                  Scaling scaling, ringrun_stream stream);
@@ -34,6 +37,8 @@ class Backend : public engine::Executor {
   void alltoall(const void* in, Counts send_counts, void* out, Counts receive_counts,
                 ringrun_dtype dtype, ringrun_stream stream);
   virtual void synchronize() = 0;
+  // Ready once this is destroyed. Throws if results were left that could not be confirmed.
+  const std::shared_future<void>& farewell() const { return farewell_; }
 
   std::unique_ptr<engine::Attachment> admit(const ringrun_request& request) final;
 
@@ -46,6 +51,7 @@ class Backend : public engine::Executor {
   };
 
   runtime::Communicator& peers() const { return peers_; }
+  void spoil_farewell(const std::exception_ptr& why) { spoilt_by_ = why; }
 
  private:
   // Checks the buffers, and notes what is on the request's stream. Throws InvalidArgument.
@@ -56,6 +62,9 @@ class Backend : public engine::Executor {
   void call(engine::Batch batch, engine::Transfer transfer, ringrun_stream stream, Check check);
 
   runtime::Communicator& peers_;
+  std::exception_ptr spoilt_by_;
+  std::promise<void> departure_;
+  std::shared_future<void> farewell_ = departure_.get_future();
 };
 
 size_t output_count(ringrun_collective collective, const engine::Transfer& transfer, uint32_t me);

@@ -18,6 +18,7 @@ struct Nccl {
   RINGRUN_IMPORT(ncclGetUniqueId);
   RINGRUN_IMPORT(ncclCommInitRankConfig);
   RINGRUN_IMPORT(ncclCommGetAsyncError);
+  RINGRUN_IMPORT(ncclCommCount);
   RINGRUN_IMPORT(ncclCommFinalize);
   RINGRUN_IMPORT(ncclCommDestroy);
   RINGRUN_IMPORT(ncclCommAbort);

@@ -19,6 +19,9 @@ namespace {
 
 // How an operation is tied to its caller's stream.
 struct Ties final : engine::Attachment {
+  void confirm() const override { farewell.get(); }
+
+  std::shared_future<void> farewell;
   CUstream stream = nullptr;
   bool allocates = false;
   bool may_reuse_memory = false;
@@ -28,6 +31,12 @@ struct Ties final : engine::Attachment {
 };
 
 Ties* ties_of(const engine::Transfer& transfer) { return static_cast<Ties*>(transfer.attachment); }
+
+bool needs_allocator(const ringrun_request& request) {
+  return request.allocate != nullptr &&
+         std::ranges::any_of(std::span(request.tensors, request.tensor_count),
+                             [](const ringrun_tensor& tensor) { return tensor.out == nullptr; });
+}
 
 void refuse_capture(const Device& device, CUstream stream) {
   const Device::Current current(device);
@@ -144,7 +153,8 @@ class NcclBackend final : public Backend {
     });
     try {
       NcclBackend::synchronize();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody awaits the results.
+    } catch (const std::exception&) {
+      spoil_farewell(std::current_exception());
     }
     ended.set_value();
     deadline.join();
@@ -195,7 +205,13 @@ class NcclBackend final : public Backend {
     configure();
     auto ties = std::make_unique<Ties>();
     ties->stream = request.stream;
-    ties->allocates = ties->may_reuse_memory = request.allocate != nullptr;
+    ties->farewell = farewell();
+    ties->allocates = ties->may_reuse_memory = needs_allocator(request);
+    if (ties->allocates && request.stream == CU_STREAM_PER_THREAD) {
+      throw Error(
+          "an allocator runs on another thread, which cannot reach the per-thread stream; use "
+          "another stream");
+    }
     std::optional<int> chosen;
     for (const Operand& operand : operands) {
       if (operand.count == 0) continue;

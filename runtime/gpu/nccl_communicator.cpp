@@ -19,7 +19,13 @@ bool NcclCommunicator::perform(const char* action, Call call, std::chrono::nanos
     monitor_.throw_if_aborted();
     return ready();
   };
-  return poll_until(is_over, patience);
+  if (!poll_until(is_over, patience)) return false;
+  // Older releases tidy up after a call only in the next one, through the first caller's
+  // thread-local variables. By then that thread may be gone, so any call is made now.
+  const std::lock_guard lock(mutex_);
+  int size = 0;
+  check(nccl().ncclCommCount(live_handle(), &size), action);
+  return true;
 }
 
 // Both ends know that a message is empty, and both leave it out.

@@ -331,6 +331,69 @@ TEST_CASE("an allocator may hand out memory that the stream is still using", "[g
   });
 }
 
+TEST_CASE("so it may for the last tensor of a group that takes several batches", "[gpu]") {
+  run_ranks({.environment = {{"HOROVOD_FUSION_THRESHOLD", "1"}}}, [] {
+    Rank self;
+    require_working(self);
+    struct Cache {
+      const Device& device;
+      CUstream stream;
+      DeviceArray<float> scribble;
+      DeviceArray<float> memory;
+      std::optional<Gate> gate;
+    } cache{self.device, self.stream.get(), {self, Floats(8, -1)}, {self, Floats(24)}};
+    Request request = on_gpu(self, "allocated");
+    request.context = &cache;
+    request.allocate = [](void* context, size_t index, size_t, size_t) -> void* {
+      Cache& cache = *static_cast<Cache*>(context);
+      const Device::Current current(cache.device);
+      float* block = cache.memory.data() + 8 * index;
+      if (index == 2) cache.gate.emplace(cache.stream);
+      if (index == 2) copy(block, cache.scribble.data(), 32, cache.stream);
+      return block;
+    };
+    const DeviceArray input(self, Floats(8, 1));
+    const std::span values(input.data(), 8);
+    submit(self.world, request, std::vector(3, Tensor(values))).wait();
+    usleep(20'000);
+    cache.gate->open();
+    cuda::synchronize(self.world);
+    CHECK(cache.memory.values() == Floats(24, 2));
+  });
+}
+
+TEST_CASE("an allocator is refused on the per-thread stream only if it is needed", "[gpu]") {
+  run_ranks({}, [] {
+    Rank self;
+    const DeviceArray array(self, Floats(8, 1));
+    const std::span values(array.data(), 8);
+    Request request = on_gpu(self, "allocated");
+    request.stream = CU_STREAM_PER_THREAD;
+    request.allocate = [](void* context, size_t, size_t, size_t) { return context; };
+    CHECK_THROWS_WITH(submit(self.world, request, Tensor(values)),
+                      ContainsSubstring("cannot reach the per-thread stream"));
+    submit(self.world, request, Tensor(values, values)).wait();
+    cuda::synchronize(self.world);
+    CHECK(array.values() == Floats(8, 2));
+  });
+}
+
+TEST_CASE("neither finalize nor a wait after it vouches for an aborted result", "[gpu]") {
+  run_ranks({.casualty = 1}, [] {
+    Rank self;
+    require_working(self);
+    const DeviceArray array(self, Floats(8, 1));
+    std::optional<Gate> gate;
+    if (self.rank == 1) gate.emplace(self.stream.get());
+    Handle handle = submit(self.world, on_gpu(self, "last"), cut(array, {8}));
+    handle.wait();
+    ringrun_barrier(self.comm());
+    if (self.rank == 1) raise(SIGKILL);
+    CHECK_FAILS(ringrun_finalize(self.world.release()), RINGRUN_ABORTED, "rank 1 ");
+    CHECK_THROWS_WITH(handle.wait(), ContainsSubstring("rank 1 "));
+  });
+}
+
 TEST_CASE("the engine's own thread starts NCCL without changing the environment", "[gpu]") {
   run_ranks({.environment = {{"NCCL_COMM_ID", "127.0.0.1:1"}}}, [] {
     Rank self;

@@ -65,13 +65,21 @@ def _require_whole_job(comm: Any) -> None:
         )
 
 
-@atexit.register
 def shutdown() -> None:
-    """Leaves the job, without waiting for other ranks. All ranks may then call init() again."""
+    """Leaves the job, without waiting for other ranks. All ranks may then call init() again.
+
+    GPU results that are still unconfirmed are waited for, and raise AbortedError if spoilt.
+    """
     with _lock, ExitStack() as departures:
         for process_set in (global_process_set, *added):
             departures.callback(process_set.detach)
         added.clear()
+
+
+@atexit.register
+def _leave_at_exit() -> None:
+    with suppress(AbortedError):  # The launcher names the cause.
+        shutdown()
 
 
 def rejoin() -> bool:
@@ -87,7 +95,8 @@ def rejoin() -> bool:
 def _enter_next_generation() -> bool:
     with _lock:
         while added:
-            added.pop().detach()
+            with suppress(AbortedError):
+                added.pop().detach()
         try:
             world = _world().rejoin()
         finally:

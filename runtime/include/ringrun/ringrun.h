@@ -44,7 +44,8 @@ typedef struct ringrun_comm ringrun_comm;
 RINGRUN_API ringrun_status ringrun_init(ringrun_comm** world);
 
 /* Leaves the job and frees the communicator, without waiting for other ranks, unless GPU work is
- * unconfirmed. NULL is allowed. Pending operations and calls fail, and abort the job. */
+ * unconfirmed. It fails only if that work cannot be confirmed. NULL is allowed. Pending operations
+ * and calls fail, and abort the job. */
 RINGRUN_API ringrun_status ringrun_finalize(ringrun_comm* comm);
 
 /* This rank's place among all ranks, among those of its host, and among the hosts that have its

@@ -238,6 +238,13 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* state) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommCount(ncclComm_t comm, int* size) {
+  const auto inside = enter(comm);
+  require(comm->state == ncclSuccess, "the previous call must have been polled to success");
+  *size = comm->ring.size;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclGroupStart() {
   require(!open_group, "the previous group must have been ended");
   open_group.emplace();
