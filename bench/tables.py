@@ -69,7 +69,8 @@ def _reading(reading: Reading) -> tuple[str, ...]:
 def _growth(growth: Growth) -> tuple[str, ...]:
     cells = [growth.work]
     for usual, tenfold in (growth.milliseconds, growth.peak_mib):
-        cells += [f"{number(usual)}, {number(tenfold)}", _ratio(tenfold / usual)]
+        missed = ", **missed**" if tenfold > 10 * usual else ""
+        cells += [f"{number(usual)}, {number(tenfold)}", _ratio(tenfold / usual) + missed]
     return tuple(cells)
 
 

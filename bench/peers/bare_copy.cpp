@@ -30,8 +30,8 @@ constexpr size_t kCell = 128 << 10;
 struct Side {
   alignas(128) std::atomic<uint64_t> meetings;
   alignas(128) std::array<double, 8> figures;
-  alignas(4096) std::array<std::byte, kCell> cell;
-  std::array<std::array<std::byte, kLargestBuffer>, 2> buffers;
+  alignas(2048) std::array<std::byte, kCell> cell;  // In the middle of a page, as ringrun's are.
+  alignas(4096) std::array<std::array<std::byte, kLargestBuffer>, 2> buffers;
 };
 
 void bind_to_core(int rank) {
@@ -70,9 +70,6 @@ class CopyBackend : public Backend {
     return {own_.buffers[allocations_++ % 2].data(), [](void*) {}};
   }
 
-  void upload(const Call& /*call*/) override { meet(); }
-  void download(const Call& /*call*/) override { meet(); }
-
   void run(const Call& call) override { is_staged_ ? copy_staged(call) : copy_directly(call); }
 
  private:
@@ -98,6 +95,7 @@ class CopyBackend : public Backend {
     } else if (call.collective == Collective::kAllreduce || side_ == 1) {
       std::memcpy(out, theirs(in), call.out.size());
     }
+    meet();  // A call cannot return while the other side still uses its buffers.
   }
 
   void copy_staged(const Call& call) {

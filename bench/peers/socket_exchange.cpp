@@ -1,6 +1,7 @@
 // The floor under an allreduce between two hosts: each sends the other its buffer over one TCP
-// connection, polling, and adds nothing. In a broadcast only the first sends. ringrun starts it as
-// two ranks.
+// connection, polling, and adds nothing. In a broadcast only the first sends its buffer, and the
+// second a byte, without which the first could not know of a mismatch. ringrun starts it as two
+// ranks.
 //
 //     socket_exchange HOST_OF_RANK_0 ARGUMENT...    with the arguments that peer.hpp describes
 #include <netdb.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -63,7 +65,8 @@ class SocketBackend : public Backend {
 
   void run(const Call& call) override {
     if (call.collective != Collective::kBroadcast) return exchange(call.in, call.out);
-    first_ ? exchange(call.in, {}) : exchange({}, call.out);
+    std::array<std::byte, 1> presence{};
+    first_ ? exchange(call.in, presence) : exchange(presence, call.out);
   }
 
  private:

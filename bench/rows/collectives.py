@@ -156,7 +156,12 @@ def measure(case: Case, here: Machine, rounds: int) -> Times:
 
 
 def sweep(case: Case, here: Machine, rounds: int) -> Iterator[Figure]:
-    times, sizes = measure(case, here, (rounds + 1) // 2), case.work.sizes
+    # Two ranks on one host are quick to measure, and depend most on where their cores lie.
+    is_pair = (case.work.hosts, case.work.slots) == (1, 2)
+    times, sizes = (
+        measure(case, here, rounds + 2 if is_pair else (rounds + 1) // 2),
+        case.work.sizes,
+    )
 
     def curve(*names: str, tuned: bool = True) -> list[float]:
         return [fastest(times, size, *names, tuned=tuned) for size in sizes]

@@ -14,13 +14,15 @@ Command = Sequence[object]
 
 def grow(work: str, machine: Machine, command: Callable[[int], Command], rounds: int) -> Growth:
     """`command` takes the factor. The memory is that of the largest process that it waits for."""
-    times, peaks = [], []
-    peak = machine.directory / "peak"
-    for factor in (1, 10):
-        argv = "time", "--format=%M", f"--output={peak}", *command(factor)
-        times.append(compare({"job": partial(milliseconds, machine, argv)}, rounds)["job"])
-        peaks.append(int(peak.read_text()) / 1024)
-    return Growth(work, times, peaks)
+    peaks = {factor: machine.directory / f"peak{factor}" for factor in (1, 10)}
+    jobs = {
+        str(factor): partial(
+            milliseconds, machine, ("time", "--format=%M", f"--output={peak}", *command(factor))
+        )
+        for factor, peak in peaks.items()
+    }
+    times = list(compare(jobs, rounds).values())
+    return Growth(work, times, [int(peak.read_text()) / 1024 for peak in peaks.values()])
 
 
 def launcher(here: Machine, rounds: int) -> Iterator[Figure]:
@@ -31,11 +33,12 @@ def launcher(here: Machine, rounds: int) -> Iterator[Figure]:
     def printing(factor: int) -> Command:
         return RINGRUN.local(4, "sh", "-c", f"yes step 1234567 | head -n {2_000_000 * factor}")
 
-    yield grow("8 and 80 million lines of output", here, printing, 1)
+    yield grow("8 and 80 million lines of output", here, printing, 3)
 
     def planning(factor: int) -> Command:
         lines = (f"node{number} slots=8\n" for number in range(5000 * factor))
-        return program("ringrun"), "--dry-run", "--hostfile", here.write("hosts", "".join(lines))
+        hostfile = here.write(f"hosts{factor}", "".join(lines))
+        return program("ringrun"), "--dry-run", "--hostfile", hostfile
 
     yield grow("`--dry-run` for 5,000 and 50,000 hosts of 8 ranks", here, planning, rounds)
     work = "A whole job on 1,600 and 16,000 simulated hosts of 8 ranks"
@@ -62,7 +65,7 @@ def runtime(here: Machine, _rounds: int) -> Iterator[Figure]:
     def named(factor: int) -> Command:
         return RINGRUN.local(2, program("engine_bench"), 1000 * factor)
 
-    yield grow("`ringrun-bench` on two buffers of 64 and 640 MiB", here, allreduce, 1)
+    yield grow("`ringrun-bench` on two buffers of 64 and 640 MiB", here, allreduce, 3)
     yield grow("`engine_bench` on 1,000 and 10,000 tensors of 4 KiB", here, named, 1)
 
 
@@ -70,7 +73,7 @@ def timeline(here: Machine, _rounds: int) -> Iterator[Figure]:
     def reading(factor: int) -> Command:
         return report.report_on(report.record(here, report.MEGABYTES * factor))
 
-    yield grow("`ringrun-report` on 100 MB and 1 GB", here, reading, 1)
+    yield grow("`ringrun-report` on 100 MB and 1 GB", here, reading, 3)
 
 
 ROWS: dict[str, Row] = {

@@ -67,7 +67,8 @@ def steps(machine: Machine, hosts: str, where: str, rounds: int) -> Iterator[Fig
     for model in MODELS:
         peers = {"DDP": added(ours[model], "DDP"), "Horovod": added(theirs[model], "horovod")}
         work = f"Added to a {1000 * median(ours[model]['alone']):.0f} ms step of {model}, {where}"
-        yield Race(work, "PyTorch", "ms", added(ours[model], "ringrun"), peers, 2)
+        floor = added(ours[model], "floor") if "floor" in ours[model] else None
+        yield Race(work, "PyTorch", "ms", added(ours[model], "ringrun"), peers, 2, floor)
 
 
 def one_host(here: Machine, rounds: int) -> Iterator[Figure]:

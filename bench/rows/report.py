@@ -29,7 +29,7 @@ PEERS = {
 
 
 def record(machine: Machine, megabytes: int) -> Path:
-    trace = machine.directory / "trace.json"
+    trace = machine.directory / f"trace{megabytes}.json"
 
     def size_after(steps: int) -> int:
         worker = (program("training_worker"), "late", 0, 0, steps)

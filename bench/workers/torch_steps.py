@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
+from bench.workers import wire
 from bench.workers.torch_models import MODELS
 from bench.workers.turns import Once, take_turns
 
@@ -86,8 +87,14 @@ def reducers(subject: str) -> dict[str, Once]:
 
 def trainers(model: str) -> dict[str, Once]:
     torch.manual_seed(0)
-    parts = MODELS[model]()
-    return {name: trainer(name, *parts) for name in ["alone", library] + ["DDP"] * BESIDE_GLOO}
+    original, batch = MODELS[model]()
+    names = ["alone", library] + ["DDP"] * BESIDE_GLOO
+    found = {name: trainer(name, original, batch) for name in names}
+    if BESIDE_GLOO and hvd.cross_size() > 1:
+        link = wire.connect(hvd.rank(), hvd.broadcast_object)
+        size = sum(weight.nbytes for weight in original.parameters())
+        found["floor"] = wire.with_exchange(trainer("alone", original, batch), link, size)
+    return found
 
 
 def maximum(value: float) -> float:
