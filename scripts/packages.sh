@@ -135,6 +135,15 @@ provide() {
   build_with "$conda_prefix"
 }
 
+# The same for the groups that environment.yml has nothing of.
+provide_with_apt() {
+  local missing
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]} > 0)) || return 0
+  can_use_apt && install_with_apt "$@" && return
+  fail "have root install: ${missing[*]}"
+}
+
 # Reads the options of scripts/build, which the scripts that call it share. Sets `build_dir`,
 # `build_options` to pass on, and `arguments` to the words that are left.
 # shellcheck disable=SC2034

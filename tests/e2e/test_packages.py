@@ -31,8 +31,7 @@ FUNCTION = "import os, ringrun; print(ringrun.run(os.getenv, ('RINGRUN_RANK',), 
 
 def artefact(pattern):
     found = list((ROOT / "dist").glob(pattern))
-    if not found:
-        pytest.skip(f"dist/ has no {pattern}: run scripts/package")
+    assert found, f"dist/ has no {pattern}: run scripts/package"
     return max(found, key=os.path.getmtime)
 
 
