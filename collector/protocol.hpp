@@ -86,6 +86,7 @@ struct Done {
 
 // The timeline.
 
+inline constexpr const char* kTimelineVariable = "HOROVOD_TIMELINE";
 // As HOROVOD_TIMELINE, it names no file.
 inline constexpr std::string_view kDynamicTimeline = "DYNAMIC";
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
@@ -15,6 +16,11 @@ std::optional<bool> parse_boolean(std::string_view text);
 
 // False if the variable is unset.
 bool is_enabled(const Environment& environment, std::string_view name);
+
+// For other programs' variables: none if it is unset or no count.
+inline std::optional<uint32_t> number_in(const Environment& environment, std::string_view name) {
+  return parse_number<uint32_t>(variable(environment, name).value_or(""));
+}
 
 // A number from 0 up. `expected` describes it for the error.
 template <class Number>

@@ -5,11 +5,7 @@
 #include "common/error.hpp"
 
 namespace ringrun::rendezvous {
-namespace {
-
-constexpr uint32_t kMaxRanks = 1 << 20;  // As many as the launcher will start.
-
-}  // namespace
+namespace {}  // namespace
 
 std::vector<Position> positions(const std::vector<uint32_t>& machine_of_rank) {
   std::vector<std::vector<uint32_t>> ranks_of_machine;

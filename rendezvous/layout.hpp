@@ -6,6 +6,8 @@
 
 namespace ringrun::rendezvous {
 
+inline constexpr uint32_t kMaxRanks = 1 << 20;
+
 // One machine of a job: its ranks can share memory.
 struct Machine {
   std::string name;

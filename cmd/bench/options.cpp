@@ -3,12 +3,12 @@
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "common/exit_status.hpp"
 #include "runtime/reduce/types.hpp"
 
 namespace ringrun::bench {
 namespace {
 
-constexpr int kUsageStatus = 2;
 constexpr size_t kMostBytes = size_t{1} << 40;
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "cmd/report/options.hpp"
 #include "cmd/report/workload.hpp"
 #include "common/error.hpp"
+#include "common/exit_status.hpp"
 #include "common/fd.hpp"
 #include "report/output/json.hpp"
 #include "report/output/page.hpp"

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "common/exit_status.hpp"
 #include "launcher/hosts/host.hpp"
 
 namespace ringrun::report {

@@ -6,8 +6,6 @@
 
 namespace ringrun::report {
 
-inline constexpr int kUsageStatus = 2;
-
 struct Options {
   bool json = false;
 

@@ -8,6 +8,7 @@
 
 #include "cmd/ringrun/runtime_use.hpp"
 #include "common/error.hpp"
+#include "common/exit_status.hpp"
 #include "common/fd.hpp"
 #include "common/say.hpp"
 #include "launcher/agent/gpu_count.hpp"
@@ -16,8 +17,7 @@
 #include "launcher/check/facts.hpp"
 #include "launcher/dry_run.hpp"
 #include "launcher/elastic/discovery.hpp"
-#include "launcher/exit_status.hpp"
-#include "launcher/hosts/schedulers.hpp"
+#include "launcher/hosts/siblings.hpp"
 #include "launcher/hosts/sources.hpp"
 #include "launcher/launcher.hpp"
 #include "launcher/login/host_memory.hpp"
@@ -107,21 +107,22 @@ int run(const Arguments& arguments) {
   const std::optional<Membership> member = find_membership(options, environment);
   const bool writes_summary = options.mode == Mode::kRun && (!member || member->rank == 0);
   const Fd summary = writes_summary ? create_summary(options.summary_file) : Fd();
-  // Under mpirun, rank 0 writes it, perhaps on another host.
-  if (writes_summary && options.controller != Controller::kMpi)
-    create_timeline(options, environment);
   const HostList hosts = find_hosts(member, options, environment);
   for (const std::string& warning : hosts.warnings) say(warning);
   if (const auto notice = idle_gpu_notice(hosts, options, environment)) say(*notice);
   if (options.mode == Mode::kDryRun) return print(dry_run(options, hosts));
 
   ::signal(SIGPIPE, SIG_IGN);
-  if (member)
+  if (member) {
+    if (writes_summary) create_timeline(options, environment);
     return conclude(run_node(*member, std::move(options), std::move(environment), summary));
+  }
   const Plan plan = make_plan(std::move(options), hosts, std::move(environment));
   if (plan.options.mode == Mode::kRun) {
-    const bool uses_mpirun = plan.options.controller == Controller::kMpi;
-    return conclude(uses_mpirun ? run_mpirun(plan, summary) : launch(plan, summary));
+    // There rank 0 writes the timeline, perhaps on another host.
+    if (plan.options.controller == Controller::kMpi) return conclude(run_mpirun(plan, summary));
+    create_timeline(plan.options, plan.environment);
+    return conclude(launch(plan, summary));
   }
   const CheckResult result = check_hosts(plan);
   print(result.table);

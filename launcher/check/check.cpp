@@ -1,5 +1,6 @@
 #include "launcher/check/check.hpp"
 
+#include "collector/protocol.hpp"
 #include "common/format.hpp"
 #include "launcher/check/findings.hpp"
 #include "launcher/launcher.hpp"
@@ -15,6 +16,11 @@ Plan plan_trial(const Plan& plan, const std::vector<size_t>& hosts) {
   options.timeout = 2 * options.start_timeout;
   options.output_ranks.emplace();
   options.output_directory.clear();
+  options.idle_timeout.reset();
+  options.traffic = false;
+  // The trial's ranks would write over the timeline of the user's last job.
+  options.exports.erase(collector::kTimelineVariable);
+  options.unsets.emplace_back(collector::kTimelineVariable);
   return plan_for_role(std::move(trial), {"--trial"});
 }
 

@@ -4,10 +4,12 @@
 #include <string>
 #include <vector>
 
+#include "rendezvous/layout.hpp"
+
 namespace ringrun::launcher {
 
 inline constexpr uint32_t kMaxHosts = 1 << 16;
-inline constexpr uint32_t kMaxRanks = 1 << 20;
+using rendezvous::kMaxRanks;
 
 // How many ranks a host takes: a fixed count, or one for each GPU that its agent can see.
 struct Slots {

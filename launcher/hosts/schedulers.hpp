@@ -20,10 +20,4 @@ std::optional<Allocation> find_allocation(const Environment& environment);
 // How many GPUs the scheduler says it gave the job on each host; 0 if none or unknown.
 uint32_t allocated_gpus_per_host(const HostList& list, const Environment& environment);
 
-// The tasks of the srun step that this process is in, if they all run the same command; else 1.
-uint32_t count_sibling_tasks(const Environment& environment);
-
-// Throws UsageError if this process is one of several that srun or mpirun started.
-void refuse_sibling_launchers(const Environment& environment);
-
 }  // namespace ringrun::launcher

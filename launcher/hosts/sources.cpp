@@ -4,6 +4,7 @@
 
 #include "launcher/hosts/hostfile.hpp"
 #include "launcher/hosts/schedulers.hpp"
+#include "launcher/hosts/siblings.hpp"
 
 namespace ringrun::launcher {
 

@@ -7,7 +7,7 @@
 #include "common/text.hpp"
 #include "launcher/agent/gpu_count.hpp"
 #include "launcher/hosts/ranges.hpp"
-#include "launcher/hosts/schedulers.hpp"
+#include "launcher/hosts/siblings.hpp"
 #include "launcher/nodes/shared_secret.hpp"
 #include "launcher/options/value.hpp"
 #include "launcher/process/capture.hpp"

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "collector/protocol.hpp"
 #include "launcher/options/actions.hpp"
 
 namespace ringrun::launcher {
@@ -96,8 +97,8 @@ constexpr auto kPrograms = std::to_array<Flag>({
     horovod("--mpi", "", "Start the ranks through mpirun, as Open MPI needs",
             set<&Options::controller, Controller::kMpi>)
         .one_of("controller"),
-    horovod("--mpi-args", "TEXT", "More flags for that mpirun", add_mpi_arguments),
-    horovod("--binding-args", "TEXT", "Likewise", add_mpi_arguments),
+    horovod("--mpi-args", "TEXT", "More flags for the mpirun of --mpi", add_mpi_arguments),
+    horovod("--binding-args", "TEXT", "The same as --mpi-args", add_mpi_arguments),
     own("--no-mpi", "", "Let each rank of an MPI program run alone",
         set<&Options::serve_pmi, false>),
     horovod("--jsrun", "", "Ignored, with a warning").one_of("controller").ignored(kNoJsrun),
@@ -191,7 +192,7 @@ constexpr auto kOutput = std::to_array<Flag>({
 });
 
 constexpr auto kTracing = std::to_array<Flag>({
-    tuning("--timeline-filename", "FILE", "HOROVOD_TIMELINE", as_text)
+    tuning("--timeline-filename", "FILE", collector::kTimelineVariable, as_text)
         .with(&Flag::help, "Record all ranks' operations in this Chrome trace (HOROVOD_TIMELINE)")
         .yaml("timeline.filename"),
     tuning("--timeline-mark-cycles", "", "HOROVOD_TIMELINE_MARK_CYCLES", as_bit)

@@ -19,7 +19,7 @@ Fd create_summary(const std::string& path) {
 }
 
 void create_timeline(const Options& options, const Environment& environment) try {
-  constexpr std::string_view kName = "HOROVOD_TIMELINE";
+  constexpr std::string_view kName = collector::kTimelineVariable;
   const bool is_unset = std::ranges::find(options.unsets, kName) != options.unsets.end();
   const bool is_inherited = !is_unset && !options.exports.contains(kName);
   const auto path = variable(is_inherited ? environment : options.exports, kName);

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 
+#include "common/exit_status.hpp"
 #include "common/fd.hpp"
 #include "common/text.hpp"
 #include "common/thread.hpp"
@@ -77,7 +78,7 @@ pid_t spawn(const SpawnRequest& request) {
     become(request, parent, arguments.data(),
            request.environment != nullptr ? environment.data() : environ);
     failure = errno;
-    ::_exit(127);
+    ::_exit(kNotFoundStatus);
   }
   // NOLINTEND(*.vfork,*.Vfork,*-unsafe-functions)
   if (child < 0) throw SpawnError(request.path, errno);

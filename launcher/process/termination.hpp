@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "launcher/exit_status.hpp"
+#include "common/exit_status.hpp"
 
 namespace ringrun::launcher {
 

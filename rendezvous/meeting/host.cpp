@@ -95,13 +95,11 @@ void MeetingHost::close_doors(const Admission& answer) {
 }
 
 std::string MeetingHost::describe_absence() const {
-  constexpr size_t kShown = 8;
-  std::vector<std::string> absent;
-  for (uint32_t rank = 0; rank < settings_.task.size && absent.size() <= kShown; ++rank) {
-    if (arrivals_.contains(rank)) continue;
-    absent.push_back(absent.size() < kShown ? std::to_string(rank) : "...");
+  std::vector<uint32_t> absent;
+  for (uint32_t rank = 0; rank < settings_.task.size; ++rank) {
+    if (!arrivals_.contains(rank)) absent.push_back(rank);
   }
-  return formatted("rank {} did not join within {} s", joined(absent, ", "),
+  return formatted("{} did not join within {} s", describe_ranks(absent),
                    settings_.timeout.count());
 }
 

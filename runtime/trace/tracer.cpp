@@ -91,7 +91,7 @@ void Tracer::stop_timeline() {
 }
 
 void Tracer::start_configured_timeline() {
-  const std::optional<std::string> path = variable("HOROVOD_TIMELINE");
+  const std::optional<std::string> path = variable(collector::kTimelineVariable);
   if (!path || *path == collector::kDynamicTimeline) return;
   start_timeline(*path, is_enabled(current_environment(), "HOROVOD_TIMELINE_MARK_CYCLES"));
 }

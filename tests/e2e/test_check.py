@@ -33,6 +33,16 @@ def test_healthy_hosts_pass(cluster):
     assert not (cluster.head.directory / "ran").exists()
 
 
+@pytest.mark.parametrize("way", ["flag", "variable"])
+def test_a_check_or_a_refused_job_leaves_the_last_timeline_alone(local, way):
+    trace = local.write("trace.json", "the last job's")
+    flag = f"--timeline-filename {trace}" if way == "flag" else ""
+    env = {"HOROVOD_TIMELINE": trace} if way == "variable" else {}
+    local.ringrun(f"--check -np 2 {flag}", "true", env=env).check()
+    assert local.ringrun(f"-np 3 -H localhost:2 {flag}", "true", env=env).status == 2
+    assert trace.read_text() == "the last job's"
+
+
 def test_every_host_is_examined_whatever_is_wrong_with_the_others(make_cluster):
     cluster = make_cluster(4)
     tools = cluster.sandbox.folder("tools")

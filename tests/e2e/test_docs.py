@@ -1,9 +1,6 @@
 """Tries every example in the README and the manual, and checks their flags and links.
 
-A block's language says how it is tried; `text` is for output. Put this line before a block that
-cannot be tried, and a blank line too if the block is indented:
-
-    <!-- not run: THE REASON -->
+A block's language says how it is tried; `text` is for output.
 """
 
 import json
@@ -19,7 +16,7 @@ from tests.testbed.machine import program
 from tests.testbed.manual import PAGES, anchors_of, blocks_of, links_of, spans_of
 
 LANGUAGES = {"sh", "console", "python", "c", "cpp", "yaml", "hostfile", "json", "text"}
-BLOCKS = [block for page in PAGES for block in blocks_of(page) if not block.excuse]
+BLOCKS = [block for page in PAGES for block in blocks_of(page)]
 
 # Only these commands are run, so that no example can install or remove anything here.
 RUN = ("ringrun ", "ringrun-report ", "exec ringrun ", "srun ", "export ")
@@ -80,13 +77,13 @@ def commands_of(block):
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def test_every_block_is_tried_or_excused():
+def test_every_block_is_tried():
     assert [str(block) for block in BLOCKS if block.language not in LANGUAGES] == []
     for block in blocks_in("sh"):
         for command in commands_of(block):
             bare = re.sub(r"^(sudo |\w+=\S* )+", "", command)
             is_known = command.startswith(RUN) or bare.startswith(tuple(NOT_RUN))
-            assert is_known, f"{block} needs <!-- not run: THE REASON -->"
+            assert is_known, f"{block} has a command that is in neither RUN nor NOT_RUN"
             if bare.startswith(("scripts/", "bench/")):
                 assert (ROOT / bare.split()[0]).exists(), str(block)
 

@@ -20,7 +20,6 @@ runtime/engine/
 runtime/gpu/
 runtime/api/
 report/
-launcher/exit_status
 launcher/process/
 launcher/options/ launcher/hosts/
 launcher/protocol launcher/variables

@@ -10,7 +10,6 @@ from .machine import ROOT
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 _BLOCK = re.compile(
-    r"(?:^<!-- not run: (?P<excuse>.+) -->\n+)?"
     r"(?:^ *```(?P<language>\w*)\n(?P<fenced>(?:.*\n)*?) *```$"
     r"|(?<=\n\n)(?P<indented>(?: {4}.*\n|\n(?= {4}))+))",
     re.MULTILINE,
@@ -23,7 +22,6 @@ class Block:
     line: int
     language: str
     code: str
-    excuse: str | None  # Why it cannot be run.
 
     def __str__(self) -> str:
         return f"{self.page.name}:{self.line}"
@@ -39,7 +37,7 @@ def blocks_of(page: Path) -> list[Block]:
         if language is None:
             language = "text" if code.startswith("ringrun: ") or "──" in code else "sh"
         line = text.count("\n", 0, match.start(part)) + 1
-        found.append(Block(page, line, language, code, match["excuse"]))
+        found.append(Block(page, line, language, code))
     return found
 
 

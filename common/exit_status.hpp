@@ -1,7 +1,7 @@
 #pragma once
 
-// The statuses that ringrun gives by itself. Any other is a rank's.
-namespace ringrun::launcher {
+// The statuses that ringrun's programs give by themselves. Any other is a rank's.
+namespace ringrun {
 
 inline constexpr int kUsageStatus = 2;
 inline constexpr int kTimeoutStatus = 124;
@@ -11,4 +11,4 @@ inline constexpr int kNotFoundStatus = 127;
 
 constexpr int status_of_signal(int signal) { return 128 + signal; }
 
-}  // namespace ringrun::launcher
+}  // namespace ringrun
