@@ -69,10 +69,16 @@ void AgentLink::open_channel(io::Stream stream, const std::string& agent_path) {
 void AgentLink::on_half_closed() {
   const bool is_closed = !process_ || (!channel_ && process_->has_exited());
   timer_.start(is_closed ? Duration(0) : kWaitForOtherHalf, [this] {
-    const std::string ending = process_ ? process_->last_words().value_or(process_->describe_end())
-                                        : "its launcher has ended";
-    std::exchange(callbacks_.on_closed, nullptr)(fault_.empty() ? ending : std::string(fault_));
+    timer_.start(Duration(0), [this] { report_closed(); });
+    // A busy loop can get to a timer before it gets to bytes that came earlier.
+    if (channel_) channel_->stream().drain();
   });
+}
+
+void AgentLink::report_closed() {
+  const std::string ending = process_ ? process_->last_words().value_or(process_->describe_end())
+                                      : "its launcher has ended";
+  std::exchange(callbacks_.on_closed, nullptr)(fault_.empty() ? ending : std::string(fault_));
 }
 
 }  // namespace ringrun::launcher

@@ -35,6 +35,7 @@ class AgentLink {
   void open(std::unique_ptr<CarrierProcess> process, const std::string& agent_path);
   void open_channel(io::Stream stream, const std::string& agent_path);
   void on_half_closed();
+  void report_closed();
 
   const PlannedHost& host_;
   Callbacks callbacks_;

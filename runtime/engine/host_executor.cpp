@@ -35,7 +35,6 @@ std::shared_ptr<std::byte[]> allocate_buffers(size_t size) {
           [&heap](std::byte* buffer) { heap.release(buffer); }};
 }
 
-// The elements of a tensor's whole, which are the same on every rank.
 // A packed allgather or reducescatter holds member 0's part of every tensor, then member 1's, and
 // so on. Calls `visit(transfer, offset in the tensor, offset in the buffer, size)` for each, in
 // bytes.
