@@ -13,7 +13,7 @@
 // the struct's index in it; see docs/protocol.md.
 namespace ringrun {
 
-inline constexpr uint8_t kProtocolVersion = 2;
+inline constexpr uint8_t kProtocolVersion = 3;
 
 struct Frame {
   uint16_t type = 0;

@@ -245,7 +245,10 @@ bool Client::resize_pending() const { return connection_->resize_pending; }
 
 void Client::report_commit(uint64_t commit) { connection_->report_commit(commit); }
 
-void Client::watch_all() { connection_->send(WatchAll{}); }
+void Client::watch_group(uint32_t group, const std::vector<uint32_t>& ranks) {
+  const bool is_all = ranks.size() == machine_of_rank().size();
+  connection_->send(WatchGroup{group, is_all ? std::vector<uint32_t>() : ranks});
+}
 
 std::optional<Client::Answers> Client::survey(std::vector<uint32_t> ranks, std::string question,
                                               std::chrono::milliseconds patience) {

@@ -84,8 +84,8 @@ class Client {
   bool resize_pending() const;
   void report_commit(uint64_t commit);
 
-  // From now on, on_departure covers every rank.
-  void watch_all();
+  // Has on_departure also cover the first of these ranks to leave.
+  void watch_group(uint32_t group, const std::vector<uint32_t>& ranks);
 
   // The answers of those `ranks` that give one in time, by rank. Nothing if another rank's survey
   // is under way.

@@ -59,8 +59,12 @@ struct Answer {
 };
 struct CloseSurvey {};
 
-// Asks for Departed about every rank.
-struct WatchAll {};
+// Asks for Departed about the first of a group to leave. To hear of each would take a number of
+// messages that is the square of the job's size.
+struct WatchGroup {
+  uint32_t group = 0;
+  std::vector<uint32_t> ranks;  // None stands for all.
+};
 
 // Opens a connection that is for the collector, whose protocol follows.
 struct Divert {
@@ -86,7 +90,7 @@ struct Committed {
 };
 
 using FromWorker = std::variant<Join, Put, Get, Locate, Blame, Stall, Survey, Answer, CloseSurvey,
-                                WatchAll, Divert, Abandon, Apply, Committed>;
+                                WatchGroup, Divert, Abandon, Apply, Committed>;
 
 struct Welcome {
   uint32_t round = 0;

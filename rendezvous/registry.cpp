@@ -148,7 +148,9 @@ void Registry::handle(ConnectionId connection, const Survey& survey) {
   if (round.survey) return send_(connection, Reply{survey.id});
   OpenSurvey open{.number = ++surveys_, .asker = {connection, survey.id}};
   for (const uint32_t rank : survey.ranks) {
-    if (round.members[checked_rank(rank)].connection) open.awaited.insert(rank);
+    const Member& member = round.members[checked_rank(rank)];
+    if (member.connection) open.awaited.insert(rank);
+    if (member.departed) send_(connection, Departed{rank});
   }
   for (const uint32_t rank : open.awaited) {
     notify(round.members[rank], Question{open.number, survey.question});
@@ -171,13 +173,15 @@ void Registry::handle(ConnectionId connection, const CloseSurvey& /*close*/) {
   if (round.survey && round.survey->asker.connection == connection) close_survey(round);
 }
 
-void Registry::handle(ConnectionId connection, const WatchAll& /*watch*/) {
+void Registry::handle(ConnectionId connection, const WatchGroup& watch) {
   const Seat& seat = seat_of(connection);
   Round& round = rounds_.at(seat.round);
-  round.watchers_of_all.insert(seat.rank);
-  for (uint32_t rank = 0; rank < round.members.size(); ++rank) {
-    if (round.members[rank].departed) send_(connection, Departed{rank});
+  if (!round.groups.contains(watch.group)) {
+    round.groups.emplace(watch.group, begin_watch(round, watch.ranks));
   }
+  GroupWatch& group = round.groups.at(watch.group);
+  if (group.first_to_leave) return send_(connection, Departed{*group.first_to_leave});
+  group.watchers.insert(seat.rank);
 }
 
 void Registry::handle(ConnectionId connection, const Abandon& abandon) {
@@ -197,6 +201,16 @@ void Registry::handle(ConnectionId /*connection*/, const Apply& /*apply*/) {
 
 void Registry::handle(ConnectionId connection, const Committed& /*committed*/) {
   handle(connection, Apply{});
+}
+
+Registry::GroupWatch Registry::begin_watch(const Round& round,
+                                           const std::vector<uint32_t>& ranks) const {
+  GroupWatch group{std::vector<bool>(round.members.size(), ranks.empty())};
+  for (const uint32_t rank : ranks) group.is_member[checked_rank(rank)] = true;
+  for (uint32_t rank = 0; rank < round.members.size() && !group.first_to_leave; ++rank) {
+    if (group.is_member[rank] && round.members[rank].departed) group.first_to_leave = rank;
+  }
+  return group;
 }
 
 void Registry::close_survey(Round& round) {
@@ -251,11 +265,16 @@ void Registry::depart(Round& round, uint32_t rank) {
     if (neighbour != rank) notify(round.members[neighbour], Departed{rank});
   }
   for (const uint32_t watcher : member.watchers) notify(round.members[watcher], Departed{rank});
-  for (const uint32_t watcher : round.watchers_of_all) {
-    notify(round.members[watcher], Departed{rank});
+  for (auto& [id, group] : round.groups) {
+    if (group.first_to_leave || !group.is_member[rank]) continue;
+    group.first_to_leave = rank;
+    for (const uint32_t watcher : group.watchers) notify(round.members[watcher], Departed{rank});
   }
   for (const auto& [key, waiter] : member.waiters) send_(waiter.connection, Reply{waiter.request});
   member.waiters.clear();
+  if (round.survey && round.survey->awaited.contains(rank)) {
+    send_(round.survey->asker.connection, Departed{rank});
+  }
 }
 
 void Registry::abort(Round& round, const std::string& reason) {

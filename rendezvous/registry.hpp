@@ -55,11 +55,16 @@ class Registry {
     std::set<uint32_t> awaited;
     std::map<uint32_t, std::string> answers;
   };
+  struct GroupWatch {
+    std::vector<bool> is_member;
+    std::set<uint32_t> watchers;
+    std::optional<uint32_t> first_to_leave;
+  };
   struct Round {
     std::vector<Member> members;
     size_t departures = 0;
     std::optional<std::string> abort_reason;
-    std::set<uint32_t> watchers_of_all;
+    std::map<uint32_t, GroupWatch> groups;
     std::optional<OpenSurvey> survey;
   };
   struct Seat {
@@ -82,7 +87,7 @@ class Registry {
   void handle(ConnectionId connection, const Survey& survey);
   void handle(ConnectionId connection, const Answer& answer);
   void handle(ConnectionId connection, const CloseSurvey& close);
-  void handle(ConnectionId connection, const WatchAll& watch);
+  void handle(ConnectionId connection, const WatchGroup& watch);
   void handle(ConnectionId connection, const Abandon& abandon);
   static void handle(ConnectionId connection, const Divert& divert);
   static void handle(ConnectionId connection, const Apply& apply);
@@ -92,6 +97,7 @@ class Registry {
   const Seat& seat_of(ConnectionId connection) const;
   uint32_t checked_rank(uint32_t rank) const;
   Member& watch(const Seat& watcher, uint32_t rank);
+  GroupWatch begin_watch(const Round& round, const std::vector<uint32_t>& ranks) const;
   void close_survey(Round& round);
   const std::string& host_of(uint32_t rank) const;
   void depart(Round& round, uint32_t rank);

@@ -33,7 +33,7 @@ class Monitor {
   void record_abort(const std::string& reason);
   void wake_all();
 
-  // Known for the ranks of this machine and those passed to Client::get() or Client::locate().
+  // Known for the ranks of this machine and those that the Client was asked about.
   bool has_departed(uint32_t rank) const;
   bool aborted() const { return aborted_.load(); }
   // Only once it is aborted.

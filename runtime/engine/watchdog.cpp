@@ -105,8 +105,9 @@ std::optional<Watchdog::Inquiry> Watchdog::observe(Record& record) {
   std::sort(lingering.begin(), lingering.end());
 
   // A transport notices a departure when it waits for that rank, but not behind a slow one.
-  if (!std::exchange(watching_all_, true)) job_->client().watch_all();
   const runtime::Group& group = record.engine->group();
+  if (!std::exchange(record.is_watched, true))
+    job_->client().watch_group(group.id, group.all.ranks);
   const auto& [since, oldest] = lingering.front();
   Inquiry inquiry{.question = {group.id},
                   .oldest = oldest.serial,
@@ -141,8 +142,10 @@ void Watchdog::inquire(const Inquiry& inquiry) {
   Client& client = job_->client();
   const auto answers = client.survey(inquiry.ranks, wire::encode(inquiry.question), kTimeToAnswer);
   if (!answers || !still_holds(inquiry)) return;
-  const Findings findings =
-      findings_of(*answers, inquiry.ranks, inquiry.labels.size(), inquiry.turns);
+  // The survey has told of the others that have left.
+  std::vector<uint32_t> present = inquiry.ranks;
+  std::erase_if(present, [&](uint32_t rank) { return job_->monitor().has_departed(rank); });
+  const Findings findings = findings_of(*answers, present, inquiry.labels.size(), inquiry.turns);
   // While one rank has not begun this turn, the departed one cannot have finished it.
   if (inquiry.departed && findings.one_is_behind) {
     job_->abort(*inquiry.departed, inquiry.labels.front());

@@ -66,6 +66,7 @@ class Watchdog {
     Watched* engine;
     std::map<uint64_t, Seconds> first_seen;  // By serial.
     std::optional<Seconds> reported_at;
+    bool is_watched = false;  // The rendezvous will tell when a member leaves.
   };
   struct Inquiry;
 
@@ -87,7 +88,6 @@ class Watchdog {
   std::condition_variable changed_;
   std::atomic<bool> asleep_ = false;
   bool stopping_ = false;
-  bool watching_all_ = false;
   std::thread thread_;
 };
 

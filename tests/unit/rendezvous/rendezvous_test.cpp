@@ -58,6 +58,26 @@ TEST_CASE("a value reaches those who wait for it and those who come after its ow
   CHECK(Client(job.ticket(2), {}).get(0, "id") == id);
 }
 
+TEST_CASE("watchers hear of their group's first departure alone, and surveyors of the rest") {
+  constexpr uint32_t kRanks = 100;
+  Layout layout{.machines = std::vector<Machine>(kRanks)};
+  for (uint32_t rank = 0; rank < kRanks; ++rank) layout.machine_of_rank.push_back(rank);
+  std::map<ConnectionId, std::vector<uint32_t>> heard;
+  const auto send = [&](ConnectionId to, const ToWorker& message) {
+    if (const auto* departed = std::get_if<Departed>(&message)) heard[to].push_back(departed->rank);
+  };
+  Registry registry(layout, 0, send, {});
+  for (uint32_t rank = 0; rank < kRanks; ++rank) registry.receive(rank, Join{0, rank});
+  registry.receive(0, WatchGroup{1, {0, 1, 50, 60}});
+  registry.receive(2, WatchGroup{});
+  for (uint32_t rank = 10; rank < kRanks; ++rank) registry.disconnect(rank);
+  registry.receive(1, WatchGroup{1, {0, 1, 50, 60}});
+  registry.receive(3, WatchGroup{2, {3, 70, 80}});
+  registry.receive(4, Survey{0, {4, 5, 20, 30}, ""});
+  registry.disconnect(5);
+  CHECK(heard == decltype(heard){{0, {50}}, {1, {50}}, {2, {10}}, {3, {70}}, {4, {20, 30, 5}}});
+}
+
 TEST_CASE("a survey gathers the answers that come in time, and only one is open at once") {
   using namespace std::chrono_literals;
   const TestJob job({0, 0, 1, 1});
