@@ -24,6 +24,8 @@ namespace ringrun::bench {
 namespace {
 
 constexpr const char* kPort = "29555";
+// Taking turns at this size keeps the kernel's buffers in the cache.
+constexpr size_t kPiece = 512 << 10;
 
 template <class Result>
 Result checked(Result result) {
@@ -64,9 +66,14 @@ class SocketBackend : public Backend {
   }
 
   void run(const Call& call) override {
-    if (call.collective != Collective::kBroadcast) return exchange(call.in, call.out);
-    std::array<std::byte, 1> presence{};
-    first_ ? exchange(call.in, presence) : exchange(presence, call.out);
+    if (call.collective == Collective::kBroadcast) {
+      std::array<std::byte, 1> presence{};
+      return first_ ? exchange(call.in, presence) : exchange(presence, call.out);
+    }
+    for (size_t at = 0; at < call.in.size(); at += kPiece) {
+      const size_t size = std::min(kPiece, call.in.size() - at);
+      exchange(call.in.subspan(at, size), call.out.subspan(at, size));
+    }
   }
 
  private:

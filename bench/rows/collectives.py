@@ -5,6 +5,7 @@ turns, because the placement of cores can change a time severalfold from one min
 """
 
 import json
+import operator
 import shlex
 import signal
 import statistics
@@ -123,8 +124,10 @@ def run_once(machine: Machine, contender: Contender, work: Work, times: Times) -
 
 
 def fastest(times: Times, size: int, *names: str, tuned: bool = True) -> float:
-    return min(
-        statistics.median(own[size])
+    """Each time is set against ringrun's in the same round, so that a slow minute cancels out."""
+    [ours] = (own[size] for each, own in times.items() if each.library == "ringrun")
+    return statistics.median(ours) * min(
+        statistics.median(map(operator.truediv, own[size], ours))
         for each, own in times.items()
         if each.library in names and (tuned or not each.tuned)
     )
@@ -156,8 +159,8 @@ def measure(case: Case, here: Machine, rounds: int) -> Times:
 
 
 def sweep(case: Case, here: Machine, rounds: int) -> Iterator[Figure]:
-    # Two ranks on one host are quick to measure, and depend most on where their cores lie.
-    is_pair = (case.work.hosts, case.work.slots) == (1, 2)
+    # Two ranks are quick to measure, and depend most on where their cores lie.
+    is_pair = case.work.ranks == 2
     times, sizes = (
         measure(case, here, rounds + 2 if is_pair else (rounds + 1) // 2),
         case.work.sizes,
