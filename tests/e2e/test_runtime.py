@@ -85,6 +85,7 @@ def test_a_killed_rank_is_named_by_every_survivor_and_leaves_no_file(start, vict
         (2, "alltoall 3000000"),
         (3, "alltoall 40"),
         (1, "adasum 3000000"),
+        (4, "barrier"),
     ],
 )
 def test_a_frozen_rank_is_awaited_asleep_and_a_killed_one_is_named(spread, victim, call):

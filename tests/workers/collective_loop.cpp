@@ -1,6 +1,7 @@
 // Repeats a collective and checks its results until it is stopped:
 //
 //     collective_loop COLLECTIVE BYTES [shared]
+//     collective_loop barrier
 #include <csignal>
 #include <cstdio>
 
@@ -12,6 +13,10 @@ int main(int argc, char** argv) try {
   std::signal(SIGTERM, SIG_IGN);
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   ringrun::Communicator world;
+  while (argv[1] == std::string_view("barrier")) {
+    for (int call = 0; call < 1000; ++call) world.barrier();
+    std::puts("right");
+  }
   bench::CpuBackend backend(world, argc > 3);
   const bench::Collective collective = bench::collective_named(argv[1]);
   const size_t count =
