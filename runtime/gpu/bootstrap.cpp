@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "common/environment.hpp"
@@ -67,6 +68,9 @@ std::string listed(const runtime::Team& team, const std::vector<uint32_t>& membe
   return formatted("{} and {}", joined(leading, ", "), team.ranks[members.back()]);
 }
 
+// Process sets start from threads of their own.
+std::mutex environment_mutex;
+
 void set_default(const char* name, const char* value) {
   if (!variable(name)) setenv(name, value, 1);
 }
@@ -99,6 +103,7 @@ Placement check_placement(runtime::Communicator& peers, const Device& device) {
 }
 
 void configure_nccl(const runtime::Job& job) {
+  const std::lock_guard lock(environment_mutex);
   // These would override the relayed ID, and the non-blocking mode that aborting depends on.
   unsetenv("NCCL_COMM_ID");
   unsetenv("NCCL_COMM_BLOCKING");
@@ -106,6 +111,7 @@ void configure_nccl(const runtime::Job& job) {
 }
 
 void share_gpu_through_nccl(const runtime::Job& job) {
+  const std::lock_guard lock(environment_mutex);
   // NCCL refuses to share a GPU within a host, so each rank poses as a host of its own. They then
   // talk through sockets, with few thread blocks, since their kernels take turns on the GPU.
   setenv("NCCL_HOSTID", formatted("ringrun-rank-{}", job.rank()).c_str(), 1);
