@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "runtime/collectives/extent.hpp"
@@ -58,17 +59,17 @@ class Communicator {
   // The rest serves the engine, and back ends that move the data themselves.
 
   // While it lives, calls pair only with those of ranks that have the same tag, and an abort says
-  // that they were for what `describe` returns. It does not suit barrier or alltoall.
+  // that they were for what `describe` returns. Barrier and alltoall need the tag 0.
   class Purpose {
    public:
     Purpose(Communicator& peers, uint64_t tag, std::function<std::string()> describe)
-        : peers_(peers), describe_(std::move(describe)) {
-      peers.tag_ = tag;
-      peers.purpose_ = &describe_;
-    }
+        : peers_(peers),
+          describe_(std::move(describe)),
+          outer_tag_(std::exchange(peers.tag_, tag)),
+          outer_purpose_(std::exchange(peers.purpose_, &describe_)) {}
     ~Purpose() {
-      peers_.tag_ = 0;
-      peers_.purpose_ = nullptr;
+      peers_.tag_ = outer_tag_;
+      peers_.purpose_ = outer_purpose_;
     }
     Purpose(const Purpose&) = delete;
     Purpose& operator=(const Purpose&) = delete;
@@ -76,6 +77,8 @@ class Communicator {
    private:
     Communicator& peers_;
     std::function<std::string()> describe_;
+    uint64_t outer_tag_;
+    const std::function<std::string()>* outer_purpose_;
   };
 
   // An allreduce of several valid buffers as one, with no copy to bring them together.

@@ -14,7 +14,6 @@ namespace {
 struct Layout {
   ringrun_dtype dtype = RINGRUN_FLOAT32;
   std::vector<size_t> shape;
-  std::vector<size_t> sent_rows;
 };
 
 struct Description {
@@ -42,10 +41,7 @@ Opinion opinion_of(const Operation& operation) {
   }
   description.recipe = operation.recipe;
   for (const Tensor& tensor : operation.tensors) {
-    description.tensors.push_back(
-        {tensor.dtype,
-         {tensor.shape.begin(), tensor.shape.end()},
-         tensor.division ? tensor.division->sent_rows : std::vector<size_t>()});
+    description.tensors.push_back({tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}});
   }
   return description;
 }
@@ -146,14 +142,20 @@ void stand_in(Operation& operation, const Description& description) {
   }
 }
 
-void learn_rows(Operation& operation, std::span<const Description> by_member, uint32_t me) {
-  const bool gathers = operation.recipe.collective == RINGRUN_ALLGATHER;
-  for (size_t index = 0; index < operation.tensors.size(); ++index) {
-    std::vector<size_t>& rows = operation.tensors[index].division->received_rows;
-    for (size_t member = 0; member < rows.size(); ++member) {
-      const Layout& theirs = by_member[member].tensors[index];
-      rows[member] = gathers ? theirs.shape.front() : theirs.sent_rows[me];
-    }
+void learn_rows(Operation& allgather, std::span<const Description> by_member) {
+  for (size_t index = 0; index < allgather.tensors.size(); ++index) {
+    std::ranges::transform(by_member, allgather.tensors[index].division->received_rows.begin(),
+                           [&](const Description& each) { return each.tensors[index].shape[0]; });
+  }
+}
+
+// Not in the descriptions, or every rank would hold every rank's splits.
+void trade_splits(runtime::Communicator& peers, Operation& alltoall) {
+  const runtime::Communicator::Purpose untagged(peers, 0, [&] { return alltoall.label(); });
+  const std::vector<size_t> ones(peers.size(), 1);
+  for (Tensor& tensor : alltoall.tensors) {
+    peers.alltoall(tensor.division->sent_rows.data(), ones, tensor.division->received_rows.data(),
+                   ones, RINGRUN_UINT64);
   }
 }
 
@@ -171,8 +173,10 @@ void negotiate(runtime::Communicator& peers, std::span<Operation* const> operati
       operation.fail({RINGRUN_MISMATCH, *reason});
     } else if (operation.kind == Operation::Kind::kStandIn) {
       stand_in(operation, opinions.descriptions.front());
-    } else if (operation.recipe.ragged()) {
-      learn_rows(operation, opinions.descriptions, peers.rank());
+    } else if (operation.recipe.collective == RINGRUN_ALLGATHER) {
+      learn_rows(operation, opinions.descriptions);
+    } else if (operation.recipe.collective == RINGRUN_ALLTOALL) {
+      trade_splits(peers, operation);
     }
   }
 }
