@@ -123,6 +123,10 @@ class Client::Connection {
     }
   }
 
+  RankList abridge(const std::vector<uint32_t>& ranks) const {
+    return ranks.size() == machine_of_rank.size() ? RankList() : ranks;
+  }
+
   const Ticket ticket;
   uint32_t round = 0;
   std::vector<uint32_t> machine_of_rank;
@@ -246,14 +250,14 @@ bool Client::resize_pending() const { return connection_->resize_pending; }
 void Client::report_commit(uint64_t commit) { connection_->report_commit(commit); }
 
 void Client::watch_group(uint32_t group, const std::vector<uint32_t>& ranks) {
-  const bool is_all = ranks.size() == machine_of_rank().size();
-  connection_->send(WatchGroup{group, is_all ? std::vector<uint32_t>() : ranks});
+  connection_->send(WatchGroup{group, connection_->abridge(ranks)});
 }
 
-std::optional<Client::Answers> Client::survey(std::vector<uint32_t> ranks, std::string question,
+std::optional<Client::Answers> Client::survey(const std::vector<uint32_t>& ranks,
+                                              std::string question,
                                               std::chrono::milliseconds patience) {
-  const uint32_t id =
-      connection_->post(Survey{.ranks = std::move(ranks), .question = std::move(question)});
+  const uint32_t id = connection_->post(
+      Survey{.ranks = connection_->abridge(ranks), .question = std::move(question)});
   if (!connection_->is_settled_within(id, patience)) connection_->send(CloseSurvey{});
   if (!connection_->is_settled_within(id, kServerPatience)) return Answers{};
   const auto answers = connection_->await_reply(id);

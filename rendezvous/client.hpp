@@ -89,7 +89,7 @@ class Client {
 
   // The answers of those `ranks` that give one in time, by rank. Nothing if another rank's survey
   // is under way.
-  std::optional<Answers> survey(std::vector<uint32_t> ranks, std::string question,
+  std::optional<Answers> survey(const std::vector<uint32_t>& ranks, std::string question,
                                 std::chrono::milliseconds patience);
 
   // Sets what answers surveys, as a callback. Without one, the answer is empty. Once this returns,

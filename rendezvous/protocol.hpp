@@ -11,6 +11,9 @@
 // Messages between a worker and the rendezvous server; see docs/protocol.md.
 namespace ringrun::rendezvous {
 
+// An empty one stands for the whole job, which every rank may ask about at once.
+using RankList = std::vector<uint32_t>;
+
 inline constexpr size_t kFrameLimit = 1 << 20;
 
 struct Join {
@@ -50,7 +53,7 @@ struct Stall {
 // or after CloseSurvey. A round has one survey at a time.
 struct Survey {
   uint32_t id = 0;
-  std::vector<uint32_t> ranks;
+  RankList ranks;
   std::string question;
 };
 struct Answer {
@@ -63,7 +66,7 @@ struct CloseSurvey {};
 // messages that is the square of the job's size.
 struct WatchGroup {
   uint32_t group = 0;
-  std::vector<uint32_t> ranks;  // None stands for all.
+  RankList ranks;
 };
 
 // Opens a connection that is for the collector, whose protocol follows.

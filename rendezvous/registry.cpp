@@ -1,6 +1,7 @@
 #include "rendezvous/registry.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "common/error.hpp"
 #include "common/wire.hpp"
@@ -147,8 +148,8 @@ void Registry::handle(ConnectionId connection, const Survey& survey) {
   Round& round = rounds_.at(seat_of(connection).round);
   if (round.survey) return send_(connection, Reply{survey.id});
   OpenSurvey open{.number = ++surveys_, .asker = {connection, survey.id}};
-  for (const uint32_t rank : survey.ranks) {
-    const Member& member = round.members[checked_rank(rank)];
+  for (const uint32_t rank : checked_ranks(survey.ranks)) {
+    const Member& member = round.members[rank];
     if (member.connection) open.awaited.insert(rank);
     if (member.departed) send_(connection, Departed{rank});
   }
@@ -203,12 +204,11 @@ void Registry::handle(ConnectionId connection, const Committed& /*committed*/) {
   handle(connection, Apply{});
 }
 
-Registry::GroupWatch Registry::begin_watch(const Round& round,
-                                           const std::vector<uint32_t>& ranks) const {
-  GroupWatch group{std::vector<bool>(round.members.size(), ranks.empty())};
-  for (const uint32_t rank : ranks) group.is_member[checked_rank(rank)] = true;
-  for (uint32_t rank = 0; rank < round.members.size() && !group.first_to_leave; ++rank) {
-    if (group.is_member[rank] && round.members[rank].departed) group.first_to_leave = rank;
+Registry::GroupWatch Registry::begin_watch(const Round& round, const RankList& ranks) const {
+  GroupWatch group{std::vector<bool>(round.members.size())};
+  for (const uint32_t rank : checked_ranks(ranks)) {
+    group.is_member[rank] = true;
+    if (!group.first_to_leave && round.members[rank].departed) group.first_to_leave = rank;
   }
   return group;
 }
@@ -246,6 +246,14 @@ const Registry::Seat& Registry::seat_of(ConnectionId connection) const {
 uint32_t Registry::checked_rank(uint32_t rank) const {
   if (rank >= processes_.size()) throw Error("a job of {} has no rank {}", processes_.size(), rank);
   return rank;
+}
+
+std::vector<uint32_t> Registry::checked_ranks(const RankList& ranks) const {
+  for (const uint32_t rank : ranks) checked_rank(rank);
+  if (!ranks.empty()) return ranks;
+  std::vector<uint32_t> all(processes_.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
 }
 
 Registry::Member& Registry::watch(const Seat& watcher, uint32_t rank) {

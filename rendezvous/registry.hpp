@@ -96,8 +96,9 @@ class Registry {
   Round& open_round(uint32_t number);
   const Seat& seat_of(ConnectionId connection) const;
   uint32_t checked_rank(uint32_t rank) const;
+  std::vector<uint32_t> checked_ranks(const RankList& ranks) const;
   Member& watch(const Seat& watcher, uint32_t rank);
-  GroupWatch begin_watch(const Round& round, const std::vector<uint32_t>& ranks) const;
+  GroupWatch begin_watch(const Round& round, const RankList& ranks) const;
   void close_survey(Round& round);
   const std::string& host_of(uint32_t rank) const;
   void depart(Round& round, uint32_t rank);

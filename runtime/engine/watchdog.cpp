@@ -110,15 +110,12 @@ std::optional<Watchdog::Inquiry> Watchdog::observe(Record& record) {
     job_->client().watch_group(group.id, group.all.ranks);
   const auto& [since, oldest] = lingering.front();
   Inquiry inquiry{.question = {group.id},
+                  .ranks = group.all.ranks,
                   .oldest = oldest.serial,
                   .turns = activity.turns,
                   .waited = now_ - since};
   for (const uint32_t rank : group.all.ranks) {
-    if (job_->monitor().has_departed(rank)) {
-      inquiry.departed = rank;
-    } else {
-      inquiry.ranks.push_back(rank);
-    }
+    if (job_->monitor().has_departed(rank)) inquiry.departed = rank;
   }
   inquiry.question.from_joined = activity.joined;
   // A rank that has joined never ends the job: the others may have long work of their own.
@@ -142,7 +139,7 @@ void Watchdog::inquire(const Inquiry& inquiry) {
   Client& client = job_->client();
   const auto answers = client.survey(inquiry.ranks, wire::encode(inquiry.question), kTimeToAnswer);
   if (!answers || !still_holds(inquiry)) return;
-  // The survey has told of the others that have left.
+  // The survey has told of all that have left.
   std::vector<uint32_t> present = inquiry.ranks;
   std::erase_if(present, [&](uint32_t rank) { return job_->monitor().has_departed(rank); });
   const Findings findings = findings_of(*answers, present, inquiry.labels.size(), inquiry.turns);
