@@ -141,7 +141,7 @@ provide_with_apt() {
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} > 0)) || return 0
   can_use_apt && install_with_apt "$@" && return
-  fail "have root install: ${missing[*]}"
+  say "Going on, though these may be missing: ${missing[*]}"
 }
 
 # Reads the options of scripts/build, which the scripts that call it share. Sets `build_dir`,
@@ -150,16 +150,16 @@ provide_with_apt() {
 read_build_options() {
   preset=default
   build_options=()
+  arguments=()
   while (($# > 0)); do
     case $1 in
       -h | --help) usage 0 ;;
       --no-install) may_install=false build_options+=("$1") ;;
       --preset) preset=${2:?needs a name} build_options+=("$1" "$2") && shift ;;
-      *) break ;;
+      *) arguments+=("$1") ;;
     esac
     shift
   done
-  arguments=("$@")
   build_dir=$PWD/build
   [[ $preset == default ]] || build_dir+=-$preset
 }

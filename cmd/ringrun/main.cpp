@@ -114,7 +114,6 @@ int run(const Arguments& arguments) {
 
   ::signal(SIGPIPE, SIG_IGN);
   if (member) {
-    if (writes_summary) create_timeline(options, environment);
     return conclude(run_node(*member, std::move(options), std::move(environment), summary));
   }
   const Plan plan = make_plan(std::move(options), hosts, std::move(environment));

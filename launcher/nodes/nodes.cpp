@@ -7,6 +7,7 @@
 #include "launcher/nodes/relay.hpp"
 #include "launcher/nodes/shared_secret.hpp"
 #include "launcher/output/json_reports.hpp"
+#include "launcher/output/result_files.hpp"
 
 namespace ringrun::launcher {
 namespace {
@@ -49,8 +50,9 @@ Outcome lead(const Membership& member, Options options, Environment environment,
     if (summary) write_all(summary.get(), summary_json(plan, outcome));
   } else {
     try {
-      outcome = launch(plan_nodes(member, gathering, std::move(options), std::move(environment)),
-                       summary);
+      const Plan plan = plan_nodes(member, gathering, std::move(options), std::move(environment));
+      create_timeline(plan.options, plan.environment);
+      outcome = launch(plan, summary);
     } catch (const UsageError& error) {
       dismiss_all({kUsageStatus, error.what()});
       throw;

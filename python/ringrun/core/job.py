@@ -9,7 +9,7 @@ from typing import Any
 
 from ringrun._native import Communicator, offer_stacks, withdraw_stacks
 from ringrun.core.process_sets import ProcessSet, added, global_process_set
-from ringrun.exceptions import AbortedError
+from ringrun.exceptions import AbortedError, InternalError
 
 _lock = threading.RLock()
 _world = global_process_set.communicator
@@ -68,7 +68,7 @@ def _require_whole_job(comm: Any) -> None:
 def shutdown() -> None:
     """Leaves the job, without waiting for other ranks. All ranks may then call init() again.
 
-    GPU results that are still unconfirmed are waited for, and raise AbortedError if spoilt.
+    GPU results that are still unconfirmed are waited for, and raise InternalError if in doubt.
     """
     with _lock, ExitStack() as departures:
         for process_set in (global_process_set, *added):
@@ -78,7 +78,7 @@ def shutdown() -> None:
 
 @atexit.register
 def _leave_at_exit() -> None:
-    with suppress(AbortedError):  # The launcher names the cause.
+    with suppress(InternalError):  # The other ranks or the launcher name the cause.
         shutdown()
 
 
@@ -95,7 +95,7 @@ def rejoin() -> bool:
 def _enter_next_generation() -> bool:
     with _lock:
         while added:
-            with suppress(AbortedError):
+            with suppress(InternalError):
                 added.pop().detach()
         try:
             world = _world().rejoin()
