@@ -5,7 +5,6 @@ turns, because the placement of cores can change a time severalfold from one min
 """
 
 import json
-import operator
 import shlex
 import signal
 import statistics
@@ -127,7 +126,7 @@ def fastest(times: Times, size: int, *names: str, tuned: bool = True) -> float:
     """Each time is set against ringrun's in the same round, so that a slow minute cancels out."""
     [ours] = (own[size] for each, own in times.items() if each.library == "ringrun")
     return statistics.median(ours) * min(
-        statistics.median(map(operator.truediv, own[size], ours))
+        statistics.median(time / base for time, base in zip(own[size], ours, strict=False))
         for each, own in times.items()
         if each.library in names and (tuned or not each.tuned)
     )

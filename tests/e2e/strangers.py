@@ -18,7 +18,7 @@ from tests.testbed.processes import PATIENCE
 
 GREETING = b"ringrun\x01"
 NONCE, PROOF = 16, 32
-OVERSIZED_FRAME = struct.pack("<BBHI", 0xB7, 2, 0, 0xFFFFFFFF)
+OVERSIZED_FRAME = struct.pack("<BBHI", 0xB7, 3, 0, 0xFFFFFFFF)
 CROWD = 300
 # Well within the ten seconds after which a listener drops anyone.
 AT_ONCE = 5
