@@ -27,8 +27,8 @@ target_link_libraries(fake_nccl PRIVATE fake_cuda)
 ringrun_add_fake(profiler 1 fake/profiler.cpp)
 
 ringrun_add_unit_test(gpu
-  SOURCES engine_test.cpp faults_test.cpp harness.cpp refusals_test.cpp results_test.cpp
-    ../unit/engine/random_operation.cpp
+  SOURCES allocator_test.cpp engine_test.cpp faults_test.cpp harness.cpp order_test.cpp
+    refusals_test.cpp results_test.cpp ../unit/engine/random_operation.cpp
   LIBRARIES ringrun_api ringrun_gpu ringrun_test_job ringrun_test_reference)
 ringrun_link_self_contained(gpu_test)
 add_dependencies(gpu_test fake_nccl)

@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <csignal>
 #include <deque>
 #include <ringrun/cuda.hpp>
 #include <ringrun/engine.hpp>
@@ -10,6 +9,7 @@
 
 #include "tests/gpu/fake/fake.hpp"
 #include "tests/gpu/harness.hpp"
+#include "tests/gpu/requests.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/engine/random_operation.hpp"
 #include "tests/unit/runtime/reference.hpp"
@@ -92,21 +92,6 @@ void check_random_operations(const Rank& self, Communicator& comm, const std::ve
     twins[index].check_equals(handle);
     operations[index].verify(ringrun_wait(handle), handle);
   }
-}
-
-Request on_gpu(const Rank& self, std::string name, ringrun_op op = RINGRUN_SUM) {
-  return {.name = std::move(name), .op = op, .memory = RINGRUN_CUDA, .stream = self.stream.get()};
-}
-
-// Tensors that lie one after another in an array, and are their own outputs.
-std::vector<Tensor> cut(const DeviceArray<float>& array, const std::vector<size_t>& counts) {
-  std::vector<Tensor> tensors;
-  float* next = array.data();
-  for (const size_t count : counts) {
-    std::span part(std::exchange(next, next + count), count);
-    tensors.emplace_back(part, part);
-  }
-  return tensors;
 }
 
 Floats input_of(int rank, const std::vector<size_t>& counts) {
@@ -237,163 +222,6 @@ TEST_CASE("a thousand tensors take one kernel each way and one collective", "[fa
   });
 }
 
-TEST_CASE("a submission waits for neither the GPU nor a peer and keeps stream order", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    require_working(self);
-    const DeviceArray source(self, Floats(1000, 5));
-    const DeviceArray work(self, Floats(1000));
-    const DeviceArray result(self, Floats(1000));
-    Gate gate(self.stream.get());
-    copy(work.data(), source.data(), 4000, self.stream.get());
-    // Rank 1 submits only after rank 0's submission has returned.
-    if (self.rank == 1) self.world.barrier();
-    Handle handle = submit(self.world, on_gpu(self, "late"), cut(work, {400, 600}));
-    if (self.rank == 0) self.world.barrier();
-    handle.wait();
-    copy(result.data(), work.data(), 4000, self.stream.get());
-    // A collective that ignored the stream would now run, on zeros.
-    usleep(20'000);
-    gate.open();
-    cuda::synchronize(self.world);
-    CHECK(result.values() == Floats(1000, 10));
-  });
-}
-
-TEST_CASE("the stream waits for the result however the operation was ended", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    require_working(self);
-    const Stream other = make_stream();
-    const auto check_order = [&](const std::function<void(const DeviceArray<float>&)>& reduce) {
-      const DeviceArray earlier(self, Floats(8));
-      const DeviceArray array(self, Floats(8, 1));
-      const DeviceArray result(self, Floats(8));
-      // Collectives run in order, so this one holds up the next, but not the next one's stream.
-      Gate gate(other.get());
-      cuda::allreduce(self.world, std::span(earlier.data(), 8), RINGRUN_SUM, other.get());
-      reduce(array);
-      copy(result.data(), array.data(), 32, self.stream.get());
-      usleep(20'000);
-      gate.open();
-      cuda::synchronize(self.world);
-      CHECK(result.values() == array.values());
-      if (self.rank == 0) CHECK(array.values() != Floats(8, 1));
-    };
-    // A handle that is released without a wait.
-    check_order([&](const DeviceArray<float>& array) {
-      const Handle unasked = submit(self.world, on_gpu(self, "unasked"), cut(array, {8}));
-    });
-    // A plain call beside a rank that has joined.
-    check_order([&](const DeviceArray<float>& array) {
-      const std::span values(array.data(), 8);
-      if (self.rank == 0) cuda::allreduce(self.world, values, RINGRUN_AVERAGE, self.stream.get());
-      self.world.join();
-    });
-  });
-}
-
-TEST_CASE("a submission of host memory as the GPU's is refused at once", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    Floats host(8);
-    CHECK_THROWS_WITH(submit(self.world, on_gpu(self, "host"), Tensor(host, host)),
-                      ContainsSubstring("the input is not in GPU memory"));
-    require_working(self);
-  });
-}
-
-TEST_CASE("an allocator may hand out memory that the stream is still using", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    require_working(self);
-    const DeviceArray input(self, Floats(8, 1));
-    const DeviceArray scribble(self, Floats(8, -1));
-    const DeviceArray reused(self, Floats(8));
-    Request request = on_gpu(self, "allocated");
-    request.allocate = [](void* context, size_t, size_t, size_t) { return context; };
-    request.context = reused.data();
-    // Rank 0 queues work on that memory after its submission, and before rank 1 submits.
-    std::optional<Gate> gate;
-    if (self.rank == 1) self.world.barrier();
-    const std::span values(input.data(), 8);
-    Handle handle = submit(self.world, request, Tensor(values));
-    if (self.rank == 0) {
-      gate.emplace(self.stream.get());
-      copy(reused.data(), scribble.data(), 32, self.stream.get());
-      self.world.barrier();
-    }
-    handle.wait();
-    usleep(20'000);
-    if (gate) gate->open();
-    cuda::synchronize(self.world);
-    CHECK(reused.values() == Floats(8, 2));
-  });
-}
-
-TEST_CASE("so it may for the last tensor of a group that takes several batches", "[gpu]") {
-  run_ranks({.environment = {{"HOROVOD_FUSION_THRESHOLD", "1"}}}, [] {
-    Rank self;
-    require_working(self);
-    struct Cache {
-      const Device& device;
-      CUstream stream;
-      DeviceArray<float> scribble;
-      DeviceArray<float> memory;
-      std::optional<Gate> gate;
-    } cache{self.device, self.stream.get(), {self, Floats(8, -1)}, {self, Floats(24)}};
-    Request request = on_gpu(self, "allocated");
-    request.context = &cache;
-    request.allocate = [](void* context, size_t index, size_t, size_t) -> void* {
-      Cache& cache = *static_cast<Cache*>(context);
-      const Device::Current current(cache.device);
-      float* block = cache.memory.data() + 8 * index;
-      if (index == 2) cache.gate.emplace(cache.stream);
-      if (index == 2) copy(block, cache.scribble.data(), 32, cache.stream);
-      return block;
-    };
-    const DeviceArray input(self, Floats(8, 1));
-    const std::span values(input.data(), 8);
-    submit(self.world, request, std::vector(3, Tensor(values))).wait();
-    usleep(20'000);
-    cache.gate->open();
-    cuda::synchronize(self.world);
-    CHECK(cache.memory.values() == Floats(24, 2));
-  });
-}
-
-TEST_CASE("an allocator is refused on the per-thread stream only if it is needed", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    const DeviceArray array(self, Floats(8, 1));
-    const std::span values(array.data(), 8);
-    Request request = on_gpu(self, "allocated");
-    request.stream = CU_STREAM_PER_THREAD;
-    request.allocate = [](void* context, size_t, size_t, size_t) { return context; };
-    CHECK_THROWS_WITH(submit(self.world, request, Tensor(values)),
-                      ContainsSubstring("cannot reach the per-thread stream"));
-    submit(self.world, request, Tensor(values, values)).wait();
-    cuda::synchronize(self.world);
-    CHECK(array.values() == Floats(8, 2));
-  });
-}
-
-TEST_CASE("neither finalize nor a wait after it vouches for an aborted result", "[gpu]") {
-  run_ranks({.casualty = 1}, [] {
-    Rank self;
-    require_working(self);
-    const DeviceArray array(self, Floats(8, 1));
-    std::optional<Gate> gate;
-    if (self.rank == 1) gate.emplace(self.stream.get());
-    Handle handle = submit(self.world, on_gpu(self, "last"), cut(array, {8}));
-    handle.wait();
-    ringrun_barrier(self.comm());
-    if (self.rank == 1) raise(SIGKILL);
-    CHECK_FAILS(ringrun_finalize(self.world.release()), RINGRUN_ABORTED, "rank 1 ");
-    CHECK_THROWS_WITH(handle.wait(), ContainsSubstring("rank 1 "));
-  });
-}
-
 TEST_CASE("the engine's own thread starts NCCL without changing the environment", "[gpu]") {
   run_ranks({.environment = {{"NCCL_COMM_ID", "127.0.0.1:1"}}}, [] {
     Rank self;
@@ -406,48 +234,6 @@ TEST_CASE("the engine's own thread starts NCCL without changing the environment"
     handle.wait();
     cuda::synchronize(self.world);
     CHECK(array.values() == Floats(8, 2));
-  });
-}
-
-TEST_CASE("an allocator that returns host memory is named before a kernel faults", "[gpu]") {
-  run_ranks({}, [] {
-    Rank self;
-    const DeviceArray array(self, Floats(8));
-    const std::span input(array.data(), 8);
-    Floats host(8);
-    Request request = on_gpu(self, "allocated");
-    request.allocate = [](void* context, size_t, size_t, size_t) { return context; };
-    request.context = host.data();
-    CHECK_THROWS_WITH(submit(self.world, request, Tensor(input)).wait(),
-                      ContainsSubstring("the allocator must return memory of GPU"));
-  });
-}
-
-TEST_CASE("a killed rank frees every process set and no handle shows a result", "[gpu]") {
-  run_ranks({.machine_of_rank = {0, 0, 0}, .casualty = 2}, [] {
-    Rank self;
-    auto pair = self.world.add_process_set(std::vector{0, 1});
-    const DeviceArray array(self, Floats(100, 1));
-    const auto submit_both = [&] {
-      std::vector<Handle> handles;
-      handles.push_back(submit(self.world, on_gpu(self, "all"), cut(array, {40, 60})));
-      handles.back().wait();
-      // The pair's kernels wait behind one that needs rank 2.
-      if (pair) handles.push_back(submit(*pair, on_gpu(self, "pair"), cut(array, {40, 60})));
-      handles.back().wait();
-      return handles;
-    };
-    submit_both();
-    cuda::synchronize(self.world);
-
-    std::optional<Gate> gate;
-    if (self.rank == 2) gate.emplace(self.stream.get());
-    std::vector<Handle> handles = submit_both();
-    ringrun_barrier(self.comm());
-    if (self.rank == 2) raise(SIGKILL);
-    wait_for(self.stream.get());
-    for (Handle& handle : handles) CHECK_THROWS_WITH(handle.wait(), ContainsSubstring("rank 2 "));
-    CHECK_FAILS(ringrun_cuda_synchronize(pair->handle()), RINGRUN_ABORTED, "rank 2 ");
   });
 }
 

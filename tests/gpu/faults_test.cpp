@@ -10,6 +10,7 @@
 #include "runtime/api/boundary.hpp"
 #include "runtime/gpu/bootstrap.hpp"
 #include "tests/gpu/harness.hpp"
+#include "tests/gpu/requests.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace ringrun::gpu::test {
@@ -182,6 +183,50 @@ TEST_CASE("an error of NCCL on one rank reaches all with its cause", "[fake]") {
   fails("init-fails", "cannot start NCCL: NCCL failed: no route to the root");
   fails("launch-fails", "cannot allreduce with NCCL: NCCL failed: out of memory");
   fails("link-breaks", "connection reset");
+}
+
+TEST_CASE("neither finalize nor a wait after it vouches for an aborted result", "[gpu]") {
+  run_ranks({.casualty = 1}, [] {
+    Rank self;
+    require_working(self);
+    const DeviceArray array(self, Floats(8, 1));
+    std::optional<Gate> gate;
+    if (self.rank == 1) gate.emplace(self.stream.get());
+    Handle handle = submit(self.world, on_gpu(self, "last"), cut(array, {8}));
+    handle.wait();
+    ringrun_barrier(self.comm());
+    if (self.rank == 1) raise(SIGKILL);
+    CHECK_FAILS(ringrun_finalize(self.world.release()), RINGRUN_ABORTED, "rank 1 ");
+    CHECK_THROWS_WITH(handle.wait(), ContainsSubstring("rank 1 "));
+  });
+}
+
+TEST_CASE("a killed rank frees every process set and no handle shows a result", "[gpu]") {
+  run_ranks({.machine_of_rank = {0, 0, 0}, .casualty = 2}, [] {
+    Rank self;
+    auto pair = self.world.add_process_set(std::vector{0, 1});
+    const DeviceArray array(self, Floats(100, 1));
+    const auto submit_both = [&] {
+      std::vector<Handle> handles;
+      handles.push_back(submit(self.world, on_gpu(self, "all"), cut(array, {40, 60})));
+      handles.back().wait();
+      // The pair's kernels wait behind one that needs rank 2.
+      if (pair) handles.push_back(submit(*pair, on_gpu(self, "pair"), cut(array, {40, 60})));
+      handles.back().wait();
+      return handles;
+    };
+    submit_both();
+    cuda::synchronize(self.world);
+
+    std::optional<Gate> gate;
+    if (self.rank == 2) gate.emplace(self.stream.get());
+    std::vector<Handle> handles = submit_both();
+    ringrun_barrier(self.comm());
+    if (self.rank == 2) raise(SIGKILL);
+    wait_for(self.stream.get());
+    for (Handle& handle : handles) CHECK_THROWS_WITH(handle.wait(), ContainsSubstring("rank 2 "));
+    CHECK_FAILS(ringrun_cuda_synchronize(pair->handle()), RINGRUN_ABORTED, "rank 2 ");
+  });
 }
 
 // The real library, as far as it goes without a GPU. RINGRUN_TEST_NCCL is its path.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "tests/gpu/harness.hpp"
+#include "tests/gpu/requests.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace ringrun::gpu::test {
@@ -232,6 +233,16 @@ TEST_CASE("no thread wakes while the GPU has no work", "[fake]") {
     usleep(400'000);
     // A watchdog that kept looking would wake 40 times.
     CHECK(wakeups() - before < 20);
+  });
+}
+
+TEST_CASE("a submission of host memory as the GPU's is refused at once", "[gpu]") {
+  run_ranks({}, [] {
+    Rank self;
+    Floats host(8);
+    CHECK_THROWS_WITH(submit(self.world, on_gpu(self, "host"), Tensor(host, host)),
+                      ContainsSubstring("the input is not in GPU memory"));
+    require_working(self);
   });
 }
 
