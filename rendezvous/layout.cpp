@@ -5,7 +5,6 @@
 #include "common/error.hpp"
 
 namespace ringrun::rendezvous {
-namespace {}  // namespace
 
 std::vector<Position> positions(const std::vector<uint32_t>& machine_of_rank) {
   std::vector<std::vector<uint32_t>> ranks_of_machine;

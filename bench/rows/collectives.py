@@ -160,10 +160,8 @@ def measure(case: Case, here: Machine, rounds: int) -> Times:
 def sweep(case: Case, here: Machine, rounds: int) -> Iterator[Figure]:
     # Two ranks are quick to measure, and depend most on where their cores lie.
     is_pair = case.work.ranks == 2
-    times, sizes = (
-        measure(case, here, rounds + 2 if is_pair else (rounds + 1) // 2),
-        case.work.sizes,
-    )
+    times = measure(case, here, rounds + 2 if is_pair else (rounds + 1) // 2)
+    sizes = case.work.sizes
 
     def curve(*names: str, tuned: bool = True) -> list[float]:
         return [fastest(times, size, *names, tuned=tuned) for size in sizes]

@@ -118,7 +118,7 @@ int run(const Arguments& arguments) {
   }
   const Plan plan = make_plan(std::move(options), hosts, std::move(environment));
   if (plan.options.mode == Mode::kRun) {
-    // There rank 0 writes the timeline, perhaps on another host.
+    // Under mpirun, rank 0 writes the timeline, perhaps on another host.
     if (plan.options.controller == Controller::kMpi) return conclude(run_mpirun(plan, summary));
     create_timeline(plan.options, plan.environment);
     return conclude(launch(plan, summary));

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "common/interfaces.hpp"
+#include "common/settings.hpp"
 #include "common/text.hpp"
 #include "rendezvous/meeting/host.hpp"
 #include "rendezvous/meeting/venue.hpp"
@@ -73,8 +74,7 @@ void attend(Attendance& attendance, const Task& task, const Environment& environ
   ticket.rank = task.rank;
   ticket.ports = import_port_range(environment);
   const std::chrono::seconds timeout(
-      parse_number<uint32_t>(variable(environment, "HOROVOD_START_TIMEOUT").value_or(""))
-          .value_or(kDefaultTimeoutSeconds));
+      number_in(environment, "HOROVOD_START_TIMEOUT").value_or(kDefaultTimeoutSeconds));
 
   const std::unique_ptr<Venue> venue = choose_venue(task, environment);
   if (task.rank == 0) {
